@@ -1,0 +1,24 @@
+# Each folder is a library that links only what comes before it.
+function(cachex_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_library(cachex_${name} STATIC ${sources})
+  target_include_directories(cachex_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(cachex_${name} PUBLIC ${ARGN})
+endfunction()
+
+cachex_layer(platform fmt::fmt tl::expected Threads::Threads)
+cachex_layer(topology cachex_platform)
+cachex_layer(color cachex_topology)
+cachex_layer(probe cachex_color)
+cachex_layer(contention cachex_probe)
+cachex_layer(config cachex_contention)
+cachex_layer(export cachex_contention nlohmann_json::nlohmann_json PkgConfig::microhttpd
+             PkgConfig::prometheus)
+cachex_layer(agent cachex_config cachex_export spdlog::spdlog)
+target_compile_definitions(cachex_export PUBLIC CACHEX_VERSION="${PROJECT_VERSION}")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(cachex ${cli_sources})
+target_link_libraries(cachex PRIVATE cachex_agent CLI11::CLI11)
+# Parsing flags needs no speed, and optimizing CLI11 is a third of the build.
+target_compile_options(cachex PRIVATE -O0)

@@ -1,0 +1,270 @@
+#include "agent/coordinator.h"
+
+#include <spdlog/spdlog.h>
+
+#include "config/quantities.h"
+#include "probe/capacity.h"
+
+namespace cachex {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kShortestInterval = 100ms;
+// Groups of one color disagree, so a color's rate rotates among several. More than kMostGroups in
+// all would cost too much memory.
+constexpr std::size_t kGroupsPerColor = 8;
+constexpr std::size_t kMostGroups = 128;
+// A build that lasts this long was a success, and the next failure starts the back-off anew.
+constexpr Duration kLastingBuild = 5min;
+constexpr Duration kMemoryRecheck = 30s;
+// The share of the VM's CPU time for pointer chases, and the least time between two in one domain.
+constexpr double kChaseBudget = 0.0002;
+constexpr Duration kChaseInterval = 5min;
+
+Freshness freshness(const ProbeSettings& settings) {
+  const Duration all_causes = std::max<Duration>(5 * settings.interval, 2s);
+  return {all_causes, std::max(all_causes, 4 * settings.pauses.interval + settings.interval)};
+}
+
+Error no_samples(const Cycle& cycle) {
+  const auto dropped = [&](Drop drop) { return std::ranges::count(cycle.drops, drop) > 0; };
+  if (dropped(Drop::kBrokenSets) || dropped(Drop::kNotPrimed)) {
+    return {Cause::kEvictionSets,
+            "the eviction sets do not hold their lines, as after a live migration. They will be "
+            "rebuilt"};
+  }
+  return {Cause::kDisturbed,
+          "every window was disturbed. Look for a CPU quota on cachex or for steal time, and "
+          "grant it CAP_SYS_NICE"};
+}
+
+void count(ProbeTotals& totals, const Cycle& cycle) {
+  ++totals.cycles;
+  for (const Drop drop : cycle.drops) {
+    ++totals.drops.at(static_cast<std::size_t>(drop));
+  }
+  for (const Duration pause : cycle.pauses) {
+    ++totals.pauses.at(std::ranges::lower_bound(kPauseBucketSeconds, seconds(pause)) -
+                       kPauseBucketSeconds.begin());
+    totals.pause_seconds += seconds(pause);
+  }
+}
+
+}  // namespace
+
+Coordinator::Coordinator(Machine& machine, const ProbeSettings& settings, Manner manner,
+                         Random random, Observer observer)
+    : machine_(machine),
+      settings_(settings),
+      manner_(manner),
+      random_(random),
+      observer_(std::move(observer)),
+      advertised_(machine.advertised()),
+      tracker_(machine),
+      runner_(machine, tracker_, [this](Duration duration) { return rest(duration); }),
+      monitor_(machine, tracker_, random_.fork()),
+      ledger_(settings.smoothing, freshness(settings)) {
+  state_.cpu_model = advertised_.cpu_model;
+}
+
+void Coordinator::run() {
+  publish();
+  while (running_) {
+    start_due_work();
+    rest((sets_ ? next_cycle_ : next_build_) - machine_.now());
+  }
+}
+
+// Every wait goes through here, also those between the batches of a build, so cycles never stop.
+bool Coordinator::rest(Duration duration) {
+  const Instant until = machine_.now() + duration;
+  do {
+    running_ = running_ && machine_.sleep_until(sets_ ? std::min(until, next_cycle_) : until);
+    if (running_ && sets_ && machine_.now() >= next_cycle_) {
+      run_cycle();
+    }
+  } while (running_ && machine_.now() < until);
+  return running_;
+}
+
+void Coordinator::run_cycle() {
+  next_cycle_ = machine_.now() + std::max(kShortestInterval, random_.jitter(settings_.interval));
+  tracker_.refresh();
+  const Cycle cycle = monitor_.run_cycle(settings_.pauses);
+  const Instant now = machine_.now();
+  count(state_.totals, cycle);
+  ledger_.advance(now, tracker_.topology(), tracker_.busy_time());
+  for (const Sample& sample : cycle.samples) {
+    ledger_.add(sample, now);
+  }
+  if (std::ranges::any_of(cycle.samples, &Sample::ordinary)) {
+    state_.last_success = now;
+    if (std::exchange(state_.failure, std::nullopt)) {
+      spdlog::info("Readings are back");
+    }
+  } else if (!state_.failure &&
+             now - state_.last_success.value_or(last_build_) > freshness(settings_).all_causes) {
+    note_failure(no_samples(cycle));
+  }
+  publish();
+}
+
+void Coordinator::publish() {
+  Snapshot snapshot = state_;
+  snapshot.taken = machine_.now();
+  snapshot.expires = state_.last_success.value_or(Instant{}) + freshness(settings_).all_causes;
+  snapshot.topology = tracker_.topology();
+  snapshot.totals.regroupings = tracker_.regroupings();
+  snapshot.llcs = ledger_.readings(snapshot.topology, snapshot.taken);
+  for (LlcReading& llc : snapshot.llcs) {
+    if (advertised_.llc_bytes.contains(llc.domain.id())) {
+      llc.advertised_bytes = advertised_.llc_bytes.at(llc.domain.id());
+    }
+    if (llc.rates.all_causes) {
+      snapshot.coverage += ratio(llc.domain.cpus.size(), tracker_.cpus().online.size());
+    }
+  }
+  if (sets_) {
+    snapshot.geometry = {sets_->by_color.size(), sets_->ways,         sets_->model.naming.epoch,
+                         sets_->verified_sets(), sets_->needs_helper, sets_->model.calibration};
+  }
+  running_ = observer_.snapshot(snapshot) && running_;
+}
+
+void Coordinator::note_failure(const Error& error) {
+  ++state_.totals.failures.at(static_cast<std::size_t>(error.cause));
+  state_.failure = error;
+  spdlog::warn("The probe failed ({}): {}", name(error.cause), error.message);
+}
+
+void Coordinator::start_due_work() {
+  const Instant now = machine_.now();
+  const bool may_build = now >= next_build_;
+  if (may_build && !sets_) {
+    build(std::nullopt);
+  } else if (may_build && monitor_.needs_rebuild()) {
+    build(Rebuild::kBrokenSets);
+  } else if (may_build && now >= next_routine_build_) {
+    if (const MemoryState memory = machine_.memory();
+        memory.under_pressure || memory.available_bytes < 2 * build_bytes_) {
+      next_routine_build_ = now + kMemoryRecheck;
+    } else {
+      build(Rebuild::kInterval);
+    }
+  } else if (sets_ && !state_.failure && now >= next_chase_) {
+    measure_capacity();
+  }
+}
+
+Pace Coordinator::background_pace() const {
+  return manner_ == Manner::kBrisk ? Pace::eager() : Pace::gentle();
+}
+
+void Coordinator::build(std::optional<Rebuild> reason) {
+  if (reason) {
+    ++state_.totals.rebuilds.at(static_cast<std::size_t>(*reason));
+    spdlog::info("Rebuilding the eviction sets ({})",
+                 kRebuildNames.at(static_cast<std::size_t>(*reason)));
+  }
+  // Pinning moves pages out of movable zones, such as hot-added memory, and so breaks every set.
+  if (reason == Rebuild::kBrokenSets && state_.pinned_share > 0 &&
+      state_.last_success <= last_build_) {
+    pinning_ = false;
+    spdlog::warn("The sets broke as soon as they were pinned: no longer pinning");
+  }
+  if (reason == Rebuild::kInterval || machine_.now() - last_build_ > kLastingBuild) {
+    retry_.reset();
+  }
+  const Result<> built = build_and_adopt(reason == Rebuild::kInterval);
+  const Duration delay = random_.jitter(retry_.next());
+  next_build_ = machine_.now() + delay;
+  if (built) {
+    last_build_ = machine_.now();
+    next_routine_build_ = last_build_ + random_.jitter(settings_.rebuild_interval);
+  } else if (running_) {
+    note_failure(built.error());
+    spdlog::info("Trying again in {}",
+                 format_duration(std::chrono::round<std::chrono::seconds>(delay)));
+    publish();
+  }
+}
+
+Result<> Coordinator::build_and_adopt(bool routine) {
+  runner_.set_pace(routine ? background_pace() : Pace::eager());
+  SetBuilder builder(runner_, settings_.memory_limit, random_.fork(), observer_.progress);
+  const auto sets = builder.begin(sets_ ? std::optional(sets_->model.palette()) : std::nullopt);
+  CACHEX_TRY(sets);
+  // One group of each color is enough to begin with, unless the old sets still serve.
+  if (!routine) {
+    adopt(*sets);
+    rest(0s);
+  }
+  runner_.set_pace(background_pace());
+  const std::size_t colors = (*sets)->by_color.size();
+  const Result<> completed = builder.complete(std::min(kGroupsPerColor, kMostGroups / colors));
+  if (routine) {
+    CACHEX_TRY(completed);
+    adopt(*sets);
+  }
+  build_bytes_ = builder.pool_bytes();
+  const std::vector<Page> pages = sets_->pages_in_use();
+  const std::size_t pinned = pinning_ ? sets_->model.arena->pin(pages) : 0;
+  state_.pinned_share = ratio(pinned, pages.size());
+  spdlog::info("Monitoring {} sets of {} ways in {} colors, {}; {} of {} pages pinned",
+               sets_->verified_sets(), sets_->ways, colors,
+               sets_->needs_helper ? "with a helper thread" : "with one thread", pinned,
+               pages.size());
+  return {};
+}
+
+void Coordinator::adopt(std::shared_ptr<EvictionSets> sets) {
+  const Naming& naming = sets->model.naming;
+  if (sets_ && naming.epoch != sets_->model.naming.epoch) {
+    spdlog::info("Colors have new numbers, in epoch {}", naming.epoch);
+    ledger_.forget_colors();
+  }
+  if (naming.unshared) {
+    spdlog::warn("Other processes will number colors differently: {}", naming.unshared->message);
+  }
+  // A live migration may have brought another CPU.
+  advertised_ = machine_.advertised();
+  state_.cpu_model = advertised_.cpu_model;
+  last_build_ = machine_.now();
+  state_.pinned_share = 0;
+  sets_ = std::move(sets);
+  monitor_.use(sets_);
+}
+
+// Of the domain that has waited longest.
+void Coordinator::measure_capacity() {
+  const std::vector<LlcDomain>& domains = tracker_.topology().domains;
+  const auto chased = [&](const LlcDomain& domain) {
+    return chased_.contains(domain.id()) ? chased_.at(domain.id()) : Instant::min();
+  };
+  const Instant start = machine_.now();
+  const auto oldest = std::ranges::min_element(domains, {}, chased);
+  if (oldest == domains.end() || chased(*oldest) > start - kChaseInterval ||
+      machine_.memory().under_pressure) {
+    return;
+  }
+  const CpuId llc = oldest->id();
+  const auto domain_count = std::ssize(domains);
+  const CpuId cpu = tracker_.crew_in(*oldest, false).main;
+  runner_.set_pace(Pace::eager());
+  const auto bytes =
+      measure_effective_bytes(runner_, cpu, sets_->model.calibration, settings_.memory_limit);
+  const Duration gap =
+      scaled(machine_.now() - start,
+             1 / kChaseBudget / static_cast<double>(tracker_.cpus().online.size()));
+  chased_[llc] = start;
+  next_chase_ = manner_ == Manner::kBrisk ? start : start + gap;
+  if (bytes) {
+    ledger_.set_effective_bytes(llc, *bytes,
+                                start + 3 * std::max(kChaseInterval, domain_count * gap));
+  } else {
+    spdlog::debug("No effective size for LLC {}: {}", number(llc), bytes.error().message);
+  }
+}
+
+}  // namespace cachex

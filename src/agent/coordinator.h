@@ -1,0 +1,69 @@
+#pragma once
+
+#include "agent/back_off.h"
+#include "config/settings.h"
+#include "probe/set_builder.h"
+
+namespace cachex {
+
+// The one thread that uses the Machine. It takes turns between cycles, builds and pointer chases,
+// so that none disturbs another, and hands out a Snapshot after each cycle and each failure.
+class Coordinator {
+ public:
+  enum class Manner {
+    kUnobtrusive,  // for ever, beside production work
+    kBrisk,        // for a few seconds, while a person waits
+  };
+  struct Observer {
+    std::function<bool(const Snapshot&)> snapshot;  // false ends the run
+    SetBuilder::Progress progress = [](const std::string&) {};
+  };
+
+  Coordinator(Machine& machine, const ProbeSettings& settings, Manner manner, Random random,
+              Observer observer);
+
+  // Until the observer or the machine says stop.
+  void run();
+
+ private:
+  bool rest(Duration duration);
+  void run_cycle();
+  void publish();
+
+  void start_due_work();
+  void build(std::optional<Rebuild> reason);
+  Result<> build_and_adopt(bool routine);
+  void adopt(std::shared_ptr<EvictionSets> sets);
+  void note_failure(const Error& error);
+  void measure_capacity();
+
+  [[nodiscard]] Pace background_pace() const;
+
+  Machine& machine_;
+  ProbeSettings settings_;
+  Manner manner_;
+  Random random_;
+  Observer observer_;
+  Advertised advertised_;
+  TopologyTracker tracker_;
+  TaskRunner runner_;
+  Monitor monitor_;
+  Ledger ledger_;
+  std::shared_ptr<EvictionSets> sets_;
+
+  bool running_ = true;
+  Snapshot state_;  // the parts of a snapshot that outlast a cycle
+  Instant next_cycle_{};
+
+  BackOff retry_{std::chrono::seconds(1), std::chrono::minutes(5)};
+  Instant next_build_{};  // none before this, for whatever reason
+  Instant next_routine_build_{};
+  Instant last_build_{};
+  std::size_t build_bytes_ = 0;
+  bool pinning_ = true;
+
+  Instant next_chase_{};
+  std::map<CpuId, Instant> chased_;  // by domain
+};
+
+}  // namespace cachex

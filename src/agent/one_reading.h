@@ -1,0 +1,12 @@
+#pragma once
+
+#include "config/settings.h"
+#include "probe/set_builder.h"
+
+namespace cachex {
+
+// Builds, measures for `duration` from the first reading on, and returns the average of that time.
+Result<Snapshot> take_one_reading(Machine& machine, ProbeSettings settings, Duration duration,
+                                  Random random, const SetBuilder::Progress& progress);
+
+}  // namespace cachex

@@ -1,0 +1,28 @@
+// What the commands have in common. Each is in a file of its own.
+#pragma once
+
+#include <CLI/App.hpp>
+#include <functional>
+
+#include "platform/linux/system_files.h"
+
+namespace cachex {
+
+enum ExitStatus { kDone = 0, kFailed = 1, kWrongInput = 2 };
+
+// Declares a command's options on `command`, and returns what runs it once they are parsed.
+using Action = std::function<ExitStatus()>;
+Action agent_command(CLI::App& command);
+Action probe_command(CLI::App& command);
+Action stress_command(CLI::App& command);
+
+CLI::Option* add_duration_option(CLI::App& command, Duration& value, Duration shortest,
+                                 Duration longest, const std::string& help);
+void add_path_options(CLI::App& command, SystemFiles& files);
+
+// Prints the message on standard error.
+ExitStatus complain(std::string_view message, ExitStatus status = kFailed);
+// Writes a result to standard output.
+ExitStatus print_result(std::string_view text);
+
+}  // namespace cachex

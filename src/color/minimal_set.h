@@ -1,0 +1,31 @@
+// Shrinks pages that evict a target to the few that do it. Serves the L2 and the LLC alike.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "platform/units.h"
+
+namespace cachex {
+
+inline constexpr std::size_t kMaxWays = 32;
+
+// One trial, which may err either way now and then.
+using EvictionTest = std::function<bool(Pages)>;
+
+// The outcome of the first `votes` trials that agree.
+bool by_vote(int votes, auto trial) {
+  int yes = 0;
+  int no = 0;
+  while (yes < votes && no < votes) {
+    ++(trial() ? yes : no);
+  }
+  return yes == votes;
+}
+
+// Binary search with backtracking. Reorders `candidates`, and returns their new front: a set that
+// evicts, and that does not with any one page less. Empty if it finds none.
+Pages find_minimal_set(std::span<Page> candidates, const EvictionTest& evicts);
+
+}  // namespace cachex

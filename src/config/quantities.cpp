@@ -1,0 +1,89 @@
+#include "config/quantities.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <optional>
+
+namespace cachex {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct TimeUnit {
+  Duration length;
+  std::array<std::string_view, 5> names;
+};
+
+constexpr std::array<TimeUnit, 7> kTimeUnits = {{
+    {24h, {"d", "day", "days"}},
+    {1h, {"h", "hr", "hrs", "hour", "hours"}},
+    {1min, {"m", "min", "mins", "minute", "minutes"}},
+    {1s, {"s", "sec", "secs", "second", "seconds"}},
+    {1ms, {"ms", "msec", "millisecond", "milliseconds"}},
+    {1us, {"us", "\u00b5s", "\u03bcs", "usec", "microseconds"}},
+    {1ns, {"ns"}},
+}};
+
+constexpr Duration kLongest = 10 * 365 * 24h;
+
+// Takes a number and the word after it, in lower case, off the front of `text`.
+std::optional<std::pair<double, std::string>> take_quantity(std::string_view& text) {
+  const auto skip_blanks = [&] {
+    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  };
+  skip_blanks();
+  double value = 0;
+  const auto [end, error] =
+      std::from_chars(text.begin(), text.end(), value, std::chars_format::fixed);
+  if (error != std::errc{} || !std::isfinite(value) || value < 0) {
+    return std::nullopt;
+  }
+  text.remove_prefix(end - text.begin());
+  skip_blanks();
+  std::string word(text.substr(0, text.find_first_of("0123456789. \t")));
+  text.remove_prefix(word.size());
+  skip_blanks();
+  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
+  return std::pair(value, word);
+}
+
+}  // namespace
+
+tl::expected<Duration, std::string> parse_duration(std::string_view text) {
+  const auto refuse = [text](std::string_view why) {
+    return tl::unexpected(
+        fmt::format("{:?} {}: write a duration such as 500ms, 10s or 1m30s", text, why));
+  };
+  double nanoseconds = 0;
+  do {
+    const auto quantity = take_quantity(text);
+    if (!quantity) {
+      return refuse("is not a duration");
+    }
+    const std::string& word = quantity->second;
+    const auto* unit = std::ranges::find_if(kTimeUnits, [&](const TimeUnit& candidate) {
+      return std::ranges::count(candidate.names, word) > 0;
+    });
+    if (word.empty() ? quantity->first != 0 : unit == kTimeUnits.end()) {
+      return refuse(word.empty() ? "has no unit" : "has an unknown unit");
+    }
+    nanoseconds += quantity->first * static_cast<double>(unit->length.count());
+  } while (!text.empty());
+  if (nanoseconds > static_cast<double>(kLongest.count())) {
+    return refuse("is longer than ten years");
+  }
+  return Duration(std::llround(nanoseconds));
+}
+
+std::string format_duration(Duration duration) {
+  const auto* unit = std::ranges::find_if(
+      kTimeUnits, [&](const TimeUnit& candidate) { return duration % candidate.length == 0ns; });
+  return duration == 0ns ? "0s" : fmt::format("{}{}", duration / unit->length, unit->names[0]);
+}
+
+}  // namespace cachex

@@ -1,0 +1,18 @@
+// Quantities as people type them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+
+#include "platform/units.h"
+
+namespace cachex {
+
+// "500ms", "1.5s", "1m30s", "2 min". The error says what is wrong with the text.
+tl::expected<Duration, std::string> parse_duration(std::string_view text);
+
+// The shortest text that parse_duration reads as `duration`.
+std::string format_duration(Duration duration);
+
+}  // namespace cachex

@@ -1,0 +1,92 @@
+// All that is known after one cycle. Reports, metrics and policies read this and nothing else.
+#pragma once
+
+#include "contention/rate_estimator.h"
+#include "contention/tier.h"
+#include "probe/monitor.h"
+
+namespace cachex {
+
+// Each is absent unless it was just measured.
+struct Rates {
+  std::optional<Rate> all_causes;
+  std::optional<Rate> neighbors;
+  std::optional<int> all_causes_rank;
+  std::optional<int> neighbor_rank;
+};
+
+struct Integral {
+  double evictions = 0;  // per line: the rate times the time that it stood
+  double seconds = 0;
+};
+
+// These go on counting when a domain comes back.
+struct LlcTotals {
+  double probed_lines = 0;
+  double evicted_lines = 0;
+  double busy_seconds = 0;  // summed over its vCPUs
+  Integral all_causes;
+  Integral neighbors;
+  std::array<double, kTierNames.size()> tier_seconds{};
+};
+
+struct LlcReading {
+  LlcDomain domain;
+  Rates rates;
+  std::vector<Rates> by_color;
+  std::optional<int> tier;
+  std::optional<Duration> window;
+  std::optional<std::size_t> advertised_bytes;
+  std::optional<std::size_t> effective_bytes;
+  LlcTotals totals;
+};
+
+// What the current build found.
+struct Geometry {
+  std::size_t colors = 0;
+  std::size_t ways = 0;
+  std::uint64_t palette_epoch = 0;
+  std::size_t sets = 0;
+  bool needs_helper = false;
+  Calibration calibration;
+};
+
+enum class Rebuild { kInterval, kBrokenSets };
+inline constexpr std::array<std::string_view, 2> kRebuildNames = {"interval", "broken_sets"};
+
+inline constexpr std::array<double, 6> kPauseBucketSeconds = {0.0005, 0.001, 0.002,
+                                                              0.003,  0.005, 0.01};
+
+struct ProbeTotals {
+  std::uint64_t cycles = 0;
+  std::uint64_t regroupings = 0;
+  std::array<std::uint64_t, kCauseNames.size()> failures{};
+  std::array<std::uint64_t, kDropNames.size()> drops{};
+  std::array<std::uint64_t, kRebuildNames.size()> rebuilds{};
+  // Pauses up to each bucket's bound but above the last one's, and then the longer ones.
+  std::array<std::uint64_t, kPauseBucketSeconds.size() + 1> pauses{};
+  double pause_seconds = 0;
+};
+
+struct Snapshot {
+  Instant taken{};
+  Instant expires{};  // its readings must not be shown after this
+  std::optional<Instant> last_success;
+  std::optional<Error> failure;  // why there is no reading, once that is known
+
+  std::string cpu_model;
+  std::optional<Geometry> geometry;
+  Topology topology;
+  double coverage = 0;      // the share of online vCPUs whose domain has a reading
+  double pinned_share = 0;  // of the probe's pages
+  std::vector<LlcReading> llcs;
+  ProbeTotals totals;
+
+  [[nodiscard]] bool up() const;
+  // The failure's cause, "starting" before the first reading, or else "stale".
+  [[nodiscard]] std::string_view down_reason() const;
+  // What may still be shown after `expires`.
+  [[nodiscard]] Snapshot expired() const;
+};
+
+}  // namespace cachex

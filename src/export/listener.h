@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <tl/expected.hpp>
+
+#include "platform/linux/file_descriptor.h"
+
+namespace cachex {
+
+struct ListenAddress {
+  std::string host;  // empty for every interface
+  std::string port;
+};
+
+// "127.0.0.1:10197", "[::1]:10197", "localhost:10197" or ":10197".
+tl::expected<ListenAddress, std::string> parse_listen_address(const std::string& text);
+
+tl::expected<FileDescriptor, std::string> listen_on(const ListenAddress& address);
+
+// Where a socket listens, in the form that parse_listen_address reads.
+std::string local_address(const FileDescriptor& socket);
+
+}  // namespace cachex

@@ -1,0 +1,69 @@
+#include "export/wording.h"
+
+#include <fmt/format.h>
+
+#include "contention/rank.h"
+
+namespace cachex {
+namespace {
+
+constexpr std::array<std::string_view, kTierNames.size()> kNeighborsDo = {
+    "Neighbors barely touch this cache", "Neighbors put mild pressure on this cache",
+    "Neighbors keep this cache busy", "Neighbors churn this cache hard"};
+
+std::string whose(const LlcReading& llc, const Rate& all_causes) {
+  if (!llc.rates.neighbors || !llc.tier) {
+    return "Cannot tell whose work evicts lines here, since no window ran without this VM's own";
+  }
+  const Rate& neighbors = *llc.rates.neighbors;
+  const std::string_view neighbors_do = kNeighborsDo.at(*llc.tier);
+  if (!significantly_hotter(all_causes, neighbors)) {
+    return std::string(neighbors_do);
+  }
+  return fmt::format("{}, and this VM's own work causes {:.0f} % of the evictions", neighbors_do,
+                     100 * (1 - neighbors.per_second / all_causes.per_second));
+}
+
+}  // namespace
+
+std::string format_bytes(std::size_t bytes) {
+  const double mebibytes = ratio(bytes, kMiB);
+  return fmt::format("{:.{}f} MiB", mebibytes, mebibytes < 10 && bytes % kMiB != 0 ? 1 : 0);
+}
+
+std::string format_half_life(const Rate& rate) {
+  const std::optional<double> half_life = rate.half_life_seconds();
+  if (!half_life || *half_life >= 1) {
+    return "over a second";
+  }
+  return fmt::format("{}{:.{}f} ms", rate.is_lower_bound ? "under " : "", 1000 * *half_life,
+                     *half_life < 0.001 ? 2 : static_cast<int>(*half_life < 0.01));
+}
+
+std::string format_cpus(std::span<const CpuId> cpus) {
+  std::vector<std::string> runs;
+  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
+    while (last + 1 < cpus.size() && number(cpus[last + 1]) == number(cpus[last]) + 1) {
+      ++last;
+    }
+    runs.push_back(first == last ? fmt::format("{}", number(cpus[first]))
+                                 : fmt::format("{}-{}", number(cpus[first]), number(cpus[last])));
+  }
+  return fmt::format("vCPU{} {}", cpus.size() == 1 ? "" : "s", fmt::join(runs, ","));
+}
+
+std::string verdict(const LlcReading& llc) {
+  if (!llc.rates.all_causes) {
+    return "No undisturbed window has run here lately, so there is no reading.";
+  }
+  const Rate& rate = *llc.rates.all_causes;
+  const std::string cause = whose(llc, rate);
+  if (llc.effective_bytes) {
+    return fmt::format("{}: a working set above about {} runs mostly from memory.", cause,
+                       format_bytes(*llc.effective_bytes));
+  }
+  return fmt::format("{}: half of the data that is not in use is gone after {}.", cause,
+                     format_half_life(rate));
+}
+
+}  // namespace cachex

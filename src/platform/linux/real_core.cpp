@@ -1,0 +1,121 @@
+#include "platform/linux/real_core.h"
+
+#include <array>
+#include <utility>
+
+#include "platform/chase_order.h"
+#include "platform/linux/instructions.h"
+
+namespace cachex {
+namespace {
+
+const bool kOverlappingFlush = instructions::has_overlapping_flush();
+
+std::uintptr_t address(Line line) { return static_cast<std::uintptr_t>(line); }
+
+void load_all(Pages pages, Slots slots) {
+  for (const Page page : pages) {
+    for (const Slot slot : slots) {
+      instructions::load(address(line_of(page, slot)));
+    }
+  }
+  instructions::finish_loads();
+}
+
+Ticks time_chain(Lines chain) {
+  std::uintptr_t zero = 0;
+  const std::uint64_t start = instructions::fenced_ticks();
+  for (const Line line : chain) {
+    zero = instructions::load_zero(address(line) + zero);
+  }
+  return static_cast<Ticks>(instructions::fenced_ticks() - start);
+}
+
+}  // namespace
+
+void HelperLink::serve(Instant deadline) {
+  std::uint64_t seen = 0;
+  while (spin_until(deadline, [&] { return asked_ != seen; })) {
+    seen = asked_;
+    if (seen == kDismissed) {
+      return;
+    }
+    load_all(pages_, slots_);
+    answered_ = seen;
+  }
+}
+
+bool HelperLink::touch_together(Pages pages, Slots slots, Instant deadline) {
+  pages_ = pages;
+  slots_ = slots;
+  const std::uint64_t request = ++asked_;
+  load_all(pages, slots);
+  return spin_until(deadline, [&] { return answered_ == request; });
+}
+
+void RealCore::touch(Pages pages, Slots slots) {
+  if (helper_ == nullptr) {
+    load_all(pages, slots);
+  } else if (!helper_->touch_together(pages, slots, deadline_)) {
+    lost_helper_ = true;
+    dismiss_helper();
+  }
+}
+
+void RealCore::dismiss_helper() {
+  if (helper_ != nullptr) {
+    std::exchange(helper_, nullptr)->dismiss();
+  }
+}
+
+void RealCore::flush(Pages pages, Slots slots) {
+  for (const Page page : pages) {
+    for (const Slot slot : slots) {
+      instructions::flush(address(line_of(page, slot)), kOverlappingFlush);
+    }
+  }
+  instructions::finish_flushes();
+}
+
+void RealCore::time(Lines lines, std::span<Ticks> ticks) {
+  const std::size_t length = lines.size() / ticks.size();
+  // A cold timer adds enough to make the L2 look like the LLC.
+  const Line warm{reinterpret_cast<std::uintptr_t>(&length)};
+  time_chain(just(warm));
+  for (std::size_t i = 0; i < ticks.size(); ++i) {
+    const Lines chain = lines.subspan(i * length, length);
+    // The list of addresses may have left the cache too.
+    instructions::load(reinterpret_cast<std::uintptr_t>(&chain.front()));
+    instructions::load(reinterpret_cast<std::uintptr_t>(&chain.back()));
+    ticks[i] = time_chain(chain);
+  }
+}
+
+double RealCore::chase(Pages pages, std::size_t loads) {
+  const ChaseOrder order(pages);
+  // Addresses are worked out ahead of the clock, so that only the loads are timed.
+  std::array<Line, 256> stretch{};
+  double ticks = 0;
+  for (std::size_t done = 0; done < loads; done += stretch.size()) {
+    const std::span chain = std::span(stretch).first(std::min(stretch.size(), loads - done));
+    for (Line& line : chain) {
+      line = order.next(chase_position_);
+    }
+    ticks += time_chain(chain);
+  }
+  return ticks / static_cast<double>(loads);
+}
+
+void RealCore::populate(Pages pages) {
+  // Unique contents keep the guest and the host from merging pages.
+  const std::uint64_t salt = instructions::fenced_ticks();
+  for (const Page page : pages) {
+    *reinterpret_cast<volatile std::uint64_t*>(page) = salt ^ static_cast<std::uint64_t>(page);
+  }
+}
+
+bool RealCore::expired() {
+  return lost_helper_ || now() >= deadline_ || (stopped_ != nullptr && *stopped_ != 0);
+}
+
+}  // namespace cachex

@@ -1,0 +1,183 @@
+#include "platform/linux/system_files.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <limits>
+#include <sstream>
+
+#include "platform/linux/affinity.h"
+
+namespace cachex {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Tasks stalled on memory for this percentage of the last ten seconds.
+constexpr std::uint64_t kPressurePercent = 5;
+
+std::string read_file(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return std::move(text).str();
+}
+
+// The rest of the first line that starts with `key`.
+std::optional<std::string_view> text_after(std::string_view text, std::string_view key) {
+  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    if (at == 0 || text[at - 1] == '\n') {
+      text.remove_prefix(std::min(text.find_first_not_of(" \t:", at + key.size()), text.size()));
+      return text.substr(0, text.find('\n'));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint64_t> read_number(const fs::path& path) {
+  return number_after(read_file(path), "");
+}
+
+struct MemoryController {
+  std::string_view marker;  // what precedes our cgroup's path in /proc/self/cgroup
+  std::string_view mount;
+  std::string_view limit;
+  std::string_view usage;
+  std::string_view reclaimable;
+};
+
+constexpr std::array<MemoryController, 3> kMemoryControllers = {{
+    {"0::/", "fs/cgroup", "memory.max", "memory.current", "inactive_file "},
+    {"0::/", "fs/cgroup", "memory.high", "memory.current", "inactive_file "},
+    {":memory:/", "fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+     "total_inactive_file "},
+}};
+
+// The least room that our cgroup or one above it has left.
+std::size_t cgroup_room(const fs::path& sysfs, const std::string& membership,
+                        const MemoryController& controller) {
+  std::size_t room = std::numeric_limits<std::size_t>::max();
+  const std::size_t marker = membership.find(controller.marker);
+  if (marker == std::string::npos) {
+    return room;
+  }
+  const std::size_t start = marker + controller.marker.size();
+  for (fs::path group = membership.substr(start, membership.find('\n', start) - start);;
+       group = group.parent_path()) {
+    const fs::path directory = sysfs / controller.mount / group;
+    if (const auto limit = read_number(directory / controller.limit)) {
+      const auto used = read_number(directory / controller.usage).value_or(0);
+      const auto reclaimable =
+          number_after(read_file(directory / "memory.stat"), controller.reclaimable).value_or(0);
+      room = std::min(room, *limit - std::min(*limit, used - std::min(used, reclaimable)));
+    }
+    if (!group.has_relative_path()) {
+      return room;
+    }
+  }
+}
+
+// The size of the highest cache level beyond L2 that sysfs lists for the vCPU.
+std::optional<std::size_t> llc_bytes(const fs::path& sysfs, CpuId cpu) {
+  std::optional<std::size_t> bytes;
+  for (int index = 0;; ++index) {
+    const fs::path cache =
+        sysfs / fmt::format("devices/system/cpu/cpu{}/cache/index{}", number(cpu), index);
+    const auto level = read_number(cache / "level");
+    if (!level) {
+      return bytes;
+    }
+    if (const auto kibibytes = read_number(cache / "size"); *level > 2 && kibibytes > 0) {
+      bytes = *kibibytes * 1024;
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key) {
+  const std::string_view rest = text_after(text, key).value_or("");
+  std::uint64_t value = 0;
+  const bool parsed = std::from_chars(rest.begin(), rest.end(), value).ec == std::errc{};
+  return parsed ? std::optional(value) : std::nullopt;
+}
+
+std::vector<CpuId> parse_cpu_list(const std::string& text) {
+  std::vector<CpuId> cpus;
+  std::istringstream ranges(text);
+  for (std::string range; std::getline(ranges, range, ',');) {
+    const auto first = number_after(range, "");
+    const std::size_t dash = range.find('-');
+    const auto last = dash == std::string::npos ? first : number_after(range.substr(dash + 1), "");
+    if (!first || !last || *last < *first || *last >= kMaxCpus) {
+      return {};
+    }
+    for (auto cpu = *first; cpu <= *last; ++cpu) {
+      cpus.push_back(static_cast<CpuId>(cpu));
+    }
+  }
+  return cpus;
+}
+
+std::vector<CpuId> SystemFiles::online_cpus() const {
+  std::vector<CpuId> cpus = parse_cpu_list(read_file(sysfs / "devices/system/cpu/online"));
+  if (cpus.empty()) {
+    for (const auto& [cpu, time] : busy_time()) {
+      cpus.push_back(cpu);
+    }
+  }
+  return cpus;
+}
+
+std::map<CpuId, Duration> SystemFiles::busy_time() const {
+  const Duration tick = Duration(std::chrono::seconds(1)) / sysconf(_SC_CLK_TCK);
+  std::map<CpuId, Duration> busy;
+  std::ifstream stat(procfs / "stat");
+  for (std::string line; std::getline(stat, line) && line.starts_with("cpu");) {
+    if (line.starts_with("cpu ")) {
+      continue;
+    }
+    std::istringstream fields(line.substr(3));
+    int cpu = 0;
+    enum Field { kUser, kNice, kSystem, kIdle, kIoWait, kIrq, kSoftIrq, kFields };
+    std::array<std::int64_t, kFields> ticks{};
+    fields >> cpu;
+    for (std::int64_t& field : ticks) {
+      fields >> field;
+    }
+    if (fields && cpu >= 0 && cpu < kMaxCpus) {
+      busy[CpuId{cpu}] =
+          tick * (ticks[kUser] + ticks[kNice] + ticks[kSystem] + ticks[kIrq] + ticks[kSoftIrq]);
+    }
+  }
+  return busy;
+}
+
+MemoryState SystemFiles::memory() const {
+  const auto kibibytes = number_after(read_file(procfs / "meminfo"), "MemAvailable");
+  MemoryState state{
+      .available_bytes = kibibytes ? *kibibytes * 1024 : std::numeric_limits<std::size_t>::max(),
+      .under_pressure =
+          number_after(read_file(procfs / "pressure/memory"), "some avg10=") >= kPressurePercent};
+  const std::string membership = read_file(procfs / "self/cgroup");
+  for (const MemoryController& controller : kMemoryControllers) {
+    state.available_bytes =
+        std::min(state.available_bytes, cgroup_room(sysfs, membership, controller));
+  }
+  return state;
+}
+
+Advertised SystemFiles::advertised() const {
+  Advertised told;
+  told.cpu_model = text_after(read_file(procfs / "cpuinfo"), "model name").value_or("unknown");
+  for (const CpuId cpu : online_cpus()) {
+    if (const auto bytes = llc_bytes(sysfs, cpu)) {
+      told.llc_bytes[cpu] = *bytes;
+    }
+  }
+  return told;
+}
+
+}  // namespace cachex

@@ -1,0 +1,102 @@
+#include "probe/group_search.h"
+
+#include "color/minimal_set.h"
+
+namespace cachex {
+namespace {
+
+constexpr int kMaxDraws = 16;
+
+}  // namespace
+
+// One and a half times the L2's ways do the pushing, and one more page is the canary.
+GroupSearch::GroupSearch(const Calibration& calibration, std::size_t l2_ways, Random random)
+    : calibration_(calibration), pusher_count_(l2_ways * 3 / 2 + 1), random_(random) {}
+
+void GroupSearch::add_candidates(Pages pages) {
+  candidates_.insert(candidates_.end(), pages.begin(), pages.end());
+  random_.shuffle(candidates_);
+}
+
+bool GroupSearch::draw_stranger(LlcTest& test, const ColorSets& sets, std::size_t base) {
+  for (int draws = 0; draws < kMaxDraws && !candidates_.empty(); ++draws) {
+    std::swap(candidates_[random_.below(candidates_.size())], candidates_.back());
+    const bool known = std::ranges::any_of(sets.groups, [&](const Group& group) {
+      // A group tells its own only where it was verified.
+      std::size_t good = base;
+      while (!group.good_bases[good]) {
+        good = (good + 1) % kLinesPerPage;
+      }
+      return test.evicts_by_vote(2, group.pages, candidates_.back(), sets.pushers, good);
+    });
+    if (!known) {
+      return true;
+    }
+    candidates_.pop_back();
+  }
+  return false;
+}
+
+// A pusher that is congruent too stood in for a member, and would overfill the set in a window.
+void GroupSearch::claim_pushers(LlcTest& test, ColorSets& sets, Group& group, std::size_t base) {
+  bool have_stranger = false;
+  for (Page& pusher : sets.pushers) {
+    if (!have_stranger && !draw_stranger(test, sets, base)) {
+      return;
+    }
+    std::swap(pusher, candidates_.back());
+    have_stranger = test.evicts_by_vote(2, group.pages, group.witness, sets.pushers, base);
+    if (have_stranger) {
+      std::swap(pusher, candidates_.back());
+    } else {
+      group.pages.push_back(candidates_.back());
+      candidates_.pop_back();
+    }
+  }
+}
+
+std::optional<Group> GroupSearch::find_group(Core& core, ColorSets& sets,
+                                             std::optional<std::size_t> ways) {
+  while (sets.pushers.size() < pusher_count_ && !candidates_.empty()) {
+    sets.pushers.push_back(candidates_.back());
+    candidates_.pop_back();
+  }
+  LlcTest test(core, calibration_, random_);
+  const std::size_t base = random_.below(calibration_.comb.bases());
+  random_.shuffle(candidates_);
+  if (!draw_stranger(test, sets, base)) {
+    return std::nullopt;
+  }
+  Group group;
+  group.witness = candidates_.back();
+  candidates_.pop_back();
+
+  core.touch(candidates_, calibration_.comb.slots(base));
+  const Pages minimal = find_minimal_set(candidates_, [&](Pages pages) {
+    return test.evicts(pages, group.witness, sets.pushers, base);
+  });
+  if (minimal.empty()) {
+    candidates_.push_back(group.witness);
+    return std::nullopt;
+  }
+  group.pages.assign(minimal.begin(), minimal.end());
+  candidates_.erase(candidates_.begin(), candidates_.begin() + std::ssize(minimal));
+  claim_pushers(test, sets, group, base);
+
+  // Shifted sets need not be congruent, unless the number of slices is a power of two.
+  const bool plausible = group.pages.size() == ways.value_or(group.pages.size());
+  for (std::size_t shifted = 0; plausible && shifted < calibration_.comb.bases(); ++shifted) {
+    group.good_bases[shifted] = true;
+    for (int check = 0; check < 2 && group.good_bases[shifted]; ++check) {
+      group.good_bases[shifted] =
+          test.evicts_by_vote(2, group.pages, group.witness, sets.pushers, shifted);
+    }
+  }
+  if (!group.good_bases[base]) {
+    add_candidates(group.pages);
+    return std::nullopt;
+  }
+  return group;
+}
+
+}  // namespace cachex

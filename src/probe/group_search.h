@@ -1,0 +1,31 @@
+#pragma once
+
+#include "probe/eviction_sets.h"
+#include "probe/llc_test.h"
+
+namespace cachex {
+
+// Finds groups among the pages of one color. Colors share no set, so their searches run in
+// parallel.
+class GroupSearch {
+ public:
+  GroupSearch(const Calibration& calibration, std::size_t l2_ways, Random random);
+
+  void add_candidates(Pages pages);
+
+  // One attempt at a group that `sets` lacks, of `ways` pages if that is known. It may exchange
+  // pushers, so that none of them belongs to the group.
+  std::optional<Group> find_group(Core& core, ColorSets& sets, std::optional<std::size_t> ways);
+
+ private:
+  // Moves a page that belongs to none of the groups to the back of the candidates.
+  bool draw_stranger(LlcTest& test, const ColorSets& sets, std::size_t base);
+  void claim_pushers(LlcTest& test, ColorSets& sets, Group& group, std::size_t base);
+
+  Calibration calibration_;
+  std::size_t pusher_count_;
+  Random random_;
+  std::vector<Page> candidates_;
+};
+
+}  // namespace cachex

@@ -1,0 +1,189 @@
+#include "probe/monitor.h"
+
+namespace cachex {
+namespace {
+
+using namespace std::chrono_literals;
+using Check = TopologyTracker::Check;
+using Verdict = TopologyTracker::Verdict;
+
+constexpr Duration kShortestWait = 100us;
+constexpr Duration kLongestWait = 1500us;
+constexpr std::size_t kFewestLines = 512;
+constexpr std::size_t kMostLines = 2048;
+constexpr int kStrikesToRetire = 2;
+constexpr int kUselessCyclesToRebuild = 4;
+
+// Ordinary windows keep to the limits of a pause too, so that the two kinds compare.
+Duration window_budget(const PauseSettings& pauses) {
+  return pauses.longest > 0s ? pauses.longest : PauseSettings{}.longest;
+}
+
+}  // namespace
+
+void Monitor::use(std::shared_ptr<EvictionSets> sets) {
+  sets_ = std::move(sets);
+  retired_groups_ = 0;
+  useless_cycles_ = 0;
+}
+
+bool Monitor::needs_rebuild() const {
+  return useless_cycles_ >= kUselessCyclesToRebuild || 3 * retired_groups_ > sets_->groups() ||
+         std::ranges::any_of(sets_->by_color,
+                             [](const auto& color) { return color.groups.empty(); });
+}
+
+Cycle Monitor::run_cycle(const PauseSettings& pauses) {
+  Cycle cycle;
+  Selection selection(*sets_, lines_, rotation_, random_);
+  if (selection.empty()) {
+    return cycle;
+  }
+  std::vector<Window> windows;
+  tracker_.rotate();
+  tracker_.check(Check::kSome);
+  run_windows(selection, std::vector(tracker_.topology().domains), pauses, false, windows, cycle);
+  const std::vector<LlcDomain> due = due_for_pause(pauses, windows);
+  // A vCPU that has joined unseen would run through the pause, and pass for a neighbor.
+  if (!due.empty() && tracker_.check(Check::kAll) == Verdict::kConfirmed) {
+    next_pause_ = machine_.now() + scaled(pauses.interval, 1 + 0.1 * random_.fraction());
+    run_windows(selection, due, pauses, true, windows, cycle);
+  }
+  if (windows.empty()) {
+    return cycle;
+  }
+
+  const std::optional<bool> hold = sets_hold(selection);
+  for (const Window& window : windows) {
+    if (hold == true) {
+      judge(selection, window, cycle);
+    } else {
+      cycle.drops.push_back(hold ? Drop::kBrokenSets : Drop::kInterrupted);
+    }
+  }
+  if (!cycle.samples.empty()) {
+    useless_cycles_ = 0;
+  } else if (hold == false || std::ranges::count(cycle.drops, Drop::kNotPrimed) > 0) {
+    ++useless_cycles_;
+  }
+  retire_broken_groups();
+  return cycle;
+}
+
+// One domain at a time. Keeps the windows that ran unbroken, in a domain that is still the same.
+void Monitor::run_windows(const Selection& selection, std::span<const LlcDomain> domains,
+                          const PauseSettings& pauses, bool paused, std::vector<Window>& windows,
+                          Cycle& cycle) {
+  WindowPlan plan = selection.plan();
+  std::vector<Window> ran;
+  for (const LlcDomain& domain : domains) {
+    const Duration longest_wait = std::min(kLongestWait, window_budget(pauses) / 2);
+    Duration& wait = waits_.try_emplace(domain.id(), longest_wait).first->second;
+    plan.wait = wait = std::min(wait, longest_wait);
+    plan.crew = tracker_.crew_in(domain, sets_->needs_helper);
+    if (paused) {
+      plan.pause = {domain.cpus, pauses.longest};
+      std::erase_if(plan.pause->others,
+                    [&](CpuId cpu) { return cpu == plan.crew.main || cpu == plan.crew.helper; });
+    }
+    WindowResult result = machine_.window(plan);
+    if (result.paused > 0s) {
+      cycle.pauses.push_back(result.paused);
+    }
+    if (result.undisturbed) {
+      fit_lines(result.work, pauses);
+    }
+    ran.push_back({domain, paused, std::move(result)});
+  }
+  const Verdict verdict = tracker_.check(paused ? Check::kAll : Check::kSome);
+  for (Window& window : ran) {
+    if (std::ranges::count(tracker_.topology().domains, window.domain) == 0) {
+      cycle.drops.push_back(Drop::kRegrouped);
+    } else if (!window.result.undisturbed || (paused && verdict == Verdict::kUnconfirmed)) {
+      cycle.drops.push_back(Drop::kInterrupted);
+    } else {
+      windows.push_back(std::move(window));
+    }
+  }
+}
+
+std::vector<LlcDomain> Monitor::due_for_pause(const PauseSettings& pauses,
+                                              std::span<const Window> windows) {
+  const Instant now = machine_.now();
+  for (const Window& window : windows) {
+    if (window.result.guest_idle) {
+      last_idle_[window.domain.id()] = now;
+    }
+  }
+  // A vCPU that we cannot reach may be in any domain, so no pause would isolate one.
+  if (pauses.longest == 0s || now < next_pause_ || tracker_.coverage() < 1) {
+    return {};
+  }
+  std::vector<LlcDomain> due = tracker_.topology().domains;
+  std::erase_if(due, [&](const LlcDomain& domain) {
+    return last_idle_.contains(domain.id()) && now - last_idle_.at(domain.id()) < pauses.interval;
+  });
+  return due;
+}
+
+// After the windows, so that it vouches for them. None if the check could not run.
+std::optional<bool> Monitor::sets_hold(Selection& selection) {
+  std::vector<Crew> crews = tracker_.crews(sets_->needs_helper);
+  if (crews.empty()) {
+    crews = tracker_.crews(false);
+  }
+  std::optional<bool> hold;
+  crews.resize(std::min<std::size_t>(crews.size(), 1));
+  const Result<> ran = machine_.run(crews, 50ms, [&](Core& core, std::size_t) {
+    const double share = selection.check(core, random_);
+    hold = core.expired() ? std::nullopt : std::optional(share >= 0.5);
+  });
+  return ran ? hold : std::nullopt;
+}
+
+void Monitor::judge(const Selection& selection, const Window& window, Cycle& cycle) {
+  Sample sample = selection.count(window.result);
+  const Counts total = sample.total();
+  if (2 * total.zero_survivors < total.lines) {
+    cycle.drops.push_back(Drop::kNotPrimed);
+    return;
+  }
+  // Keep the loss where the estimate is steady. This also tells a storm from a move: a shorter
+  // window soon spares the canaries from a storm.
+  const double surviving = total.survivors / total.zero_survivors;
+  Duration& wait = waits_.at(window.domain.id());
+  if (surviving < 0.3) {
+    wait = std::max(kShortestWait, wait / 2);
+  } else if (surviving > 0.7) {
+    wait = scaled(wait, 1.25);
+  }
+  if (selection.lost_canaries(window.result)) {
+    cycle.drops.push_back(Drop::kMoved);
+  } else if (sample.exposure < kShortestWait / 2) {
+    cycle.drops.push_back(Drop::kInterrupted);
+  } else {
+    sample.llc = window.domain.id();
+    sample.ordinary = !window.paused;
+    sample.isolated = window.paused || window.result.guest_idle;
+    cycle.samples.push_back(std::move(sample));
+  }
+}
+
+// Priming and probing may take up to half of a pause.
+void Monitor::fit_lines(Duration work, const PauseSettings& pauses) {
+  const Duration budget = window_budget(pauses);
+  if (work > scaled(budget, 0.55)) {
+    lines_ = std::max(kFewestLines, lines_ * 7 / 8);
+  } else if (work < scaled(budget, 0.48)) {
+    lines_ = std::min(kMostLines, lines_ * 8 / 7 + 1);
+  }
+}
+
+void Monitor::retire_broken_groups() {
+  for (ColorSets& color : sets_->by_color) {
+    retired_groups_ += std::erase_if(
+        color.groups, [](const Group& group) { return group.strikes >= kStrikesToRetire; });
+  }
+}
+
+}  // namespace cachex

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "probe/selection.h"
+#include "topology/tracker.h"
+
+namespace cachex {
+
+struct PauseSettings {
+  // How often other work may be held off a busy domain. Each pause costs every vCPU `longest`.
+  Duration interval = std::chrono::seconds(5);
+  // For how long. Zero never pauses: neighbor rates then need an idle guest.
+  Duration longest = std::chrono::milliseconds(2);
+};
+
+// Why a window gave no sample.
+enum class Drop { kInterrupted, kRegrouped, kMoved, kNotPrimed, kBrokenSets };
+inline constexpr std::array<std::string_view, 5> kDropNames = {"interrupted", "regrouped", "moved",
+                                                               "not_primed", "broken_sets"};
+
+struct Cycle {
+  std::vector<Sample> samples;
+  std::vector<Drop> drops;
+  std::vector<Duration> pauses;
+};
+
+// Runs each cycle's windows, and passes on only the samples that it can vouch for.
+class Monitor {
+ public:
+  Monitor(Machine& machine, TopologyTracker& tracker, Random random)
+      : machine_(machine), tracker_(tracker), random_(random) {}
+
+  void use(std::shared_ptr<EvictionSets> sets);
+  Cycle run_cycle(const PauseSettings& pauses);
+
+  // The sets have stopped working, or too many of them have.
+  [[nodiscard]] bool needs_rebuild() const;
+
+ private:
+  struct Window {
+    LlcDomain domain;
+    bool paused;
+    WindowResult result;
+  };
+
+  void run_windows(const Selection& selection, std::span<const LlcDomain> domains,
+                   const PauseSettings& pauses, bool paused, std::vector<Window>& windows,
+                   Cycle& cycle);
+  std::vector<LlcDomain> due_for_pause(const PauseSettings& pauses,
+                                       std::span<const Window> windows);
+  std::optional<bool> sets_hold(Selection& selection);
+  void judge(const Selection& selection, const Window& window, Cycle& cycle);
+  void fit_lines(Duration work, const PauseSettings& pauses);
+  void retire_broken_groups();
+
+  Machine& machine_;
+  TopologyTracker& tracker_;
+  Random random_;
+  std::shared_ptr<EvictionSets> sets_;
+  Rotation rotation_;
+  std::size_t lines_ = 2048;
+  std::map<CpuId, Duration> waits_;  // by domain
+  std::map<CpuId, Instant> last_idle_;
+  Instant next_pause_{};
+  std::size_t retired_groups_ = 0;
+  int useless_cycles_ = 0;
+};
+
+}  // namespace cachex

@@ -1,0 +1,160 @@
+#include "probe/selection.h"
+
+#include <cmath>
+
+#include "probe/llc_test.h"
+
+namespace cachex {
+namespace {
+
+constexpr std::size_t kCanaries = 32;
+
+}  // namespace
+
+Selection::Selection(EvictionSets& sets, std::size_t lines, Rotation& rotation, Random& random)
+    : sets_(sets), spare_base_(random.below(sets.model.calibration.comb.bases())) {
+  choose_strips(lines, rotation, random);
+  const Comb comb = sets.model.calibration.comb;
+  std::vector<Line> canaries;
+  for (std::size_t i = 0; i < strips_.size(); ++i) {
+    const Strip& strip = strips_[i];
+    for (const Slot slot : comb.slots(strip.base)) {
+      canaries.push_back(line_of(sets.by_color[strip.color].pushers.front(), slot));
+      for (const Page page : strip.group->pages) {
+        probed_.push_back({line_of(page, slot), i});
+      }
+    }
+  }
+  random.shuffle(canaries);
+  canaries.resize(std::min(canaries.size(), kCanaries));
+  for (const Line line : canaries) {
+    probed_.push_back({line, std::nullopt});
+  }
+  // Any order that a prefetcher can follow hides misses.
+  random.shuffle(probed_);
+}
+
+void Selection::choose_strips(std::size_t lines, Rotation& rotation, Random& random) {
+  const Comb comb = sets_.model.calibration.comb;
+  const std::size_t colors = sets_.by_color.size();
+  const std::size_t wanted = std::max<std::size_t>(1, lines / (sets_.ways * comb.width()));
+  const std::size_t per_color = std::max<std::size_t>(1, wanted / colors);
+  for (std::size_t i = 0; i < std::min(wanted, colors); ++i) {
+    const Color color = rotation.next_color++ % colors;
+    rotation.turn += color == 0 ? 1 : 0;
+    std::vector<Group>& groups = sets_.by_color[color].groups;
+    if (groups.empty()) {
+      continue;
+    }
+    Group& group = groups[rotation.turn % groups.size()];
+    // Some CPUs fetch lines in aligned pairs, so a selection takes one base of each pair.
+    std::vector<std::size_t> bases;
+    for (std::size_t pair = 0; pair < comb.bases() / 2; ++pair) {
+      const std::size_t either = 2 * pair + random.below(2);
+      const std::size_t base = group.good_bases[either] ? either : either ^ 1U;
+      if (pair != spare_base_ / 2 && group.good_bases[base]) {
+        bases.push_back(base);
+      }
+    }
+    random.shuffle(bases);
+    bases.resize(std::min(bases.size(), per_color));
+    for (const std::size_t base : bases) {
+      strips_.push_back({color, &group, base});
+    }
+  }
+}
+
+WindowPlan Selection::plan() const {
+  using enum Access::Kind;
+  WindowPlan plan;
+  const Group* warmed = nullptr;
+  for (const Strip& strip : strips_) {
+    const Slots slots = sets_.model.calibration.comb.slots(strip.base);
+    const Pages pages = strip.group->pages;
+    const Pages canary = Pages(sets_.by_color[strip.color].pushers).first(1);
+    const Pages pushers = Pages(sets_.by_color[strip.color].pushers).subspan(1);
+    plan.prime.insert(plan.prime.end(), {{kFlush, pages, slots}, {kTouch, canary, slots}});
+    append_fill(plan.prime, pages, pushers, slots);
+    // A victim cache takes longer to settle: this cuts the zero window's loss by a third.
+    if (!sets_.needs_helper) {
+      append_fill(plan.prime, pages, pushers, slots);
+    }
+    if (std::exchange(warmed, strip.group) != strip.group) {
+      const Slots spare = Comb(1).slots(spare_base_);
+      plan.before_probe.insert(plan.before_probe.end(),
+                               {{kFlush, pages, spare}, {kFlush, canary, spare}});
+    }
+  }
+  std::ranges::transform(probed_, std::back_inserter(plan.probe), &Probed::line);
+  return plan;
+}
+
+std::vector<Access> Selection::flushes(double share) const {
+  std::vector<Access> accesses;
+  std::size_t seen = 0;
+  const auto due = [&](std::size_t pages) {
+    return std::lround(share * static_cast<double>(pages));
+  };
+  for (const Strip& strip : strips_) {
+    const Pages pages = strip.group->pages;
+    const auto count = static_cast<std::size_t>(due(seen + pages.size()) - due(seen));
+    seen += pages.size();
+    // Every other strip from the far end, since a page's place decides how safe its lines are.
+    accesses.push_back({Access::Kind::kFlush,
+                        accesses.size() % 2 == 0 ? pages.first(count) : pages.last(count),
+                        sets_.model.calibration.comb.slots(strip.base)});
+  }
+  return accesses;
+}
+
+double Selection::check(Core& core, Random& random) {
+  LlcTest test(core, sets_.model.calibration, random);
+  // A page moves whole, so one strip speaks for its group.
+  std::map<Group*, bool> holds;
+  for (Strip& strip : strips_) {
+    const auto [verdict, is_new] = holds.try_emplace(strip.group);
+    if (is_new) {
+      verdict->second = test.evicts_by_vote(2, strip.group->pages, strip.group->witness,
+                                            sets_.by_color[strip.color].pushers, strip.base);
+    }
+    strip.holds = verdict->second;
+  }
+  if (!core.expired()) {
+    for (const auto& [group, held] : holds) {
+      group->strikes = held ? 0 : group->strikes + 1;
+    }
+  }
+  return static_cast<double>(std::ranges::count_if(strips_, &Strip::holds)) /
+         static_cast<double>(strips_.size());
+}
+
+bool Selection::survived(const Round& round, std::size_t line) const {
+  return round.ticks[line] <= sets_.model.calibration.line_llc_limit;
+}
+
+Sample Selection::count(const WindowResult& result) const {
+  Sample sample;
+  sample.exposure = result.waited.exposure - result.zero.exposure;
+  sample.by_color.resize(sets_.by_color.size());
+  for (std::size_t i = 0; i < probed_.size(); ++i) {
+    if (const auto strip = probed_[i].strip; strip && strips_[*strip].holds) {
+      sample.by_color[strips_[*strip].color] +=
+          {1, survived(result.zero, i) ? 1.0 : 0.0, survived(result.waited, i) ? 1.0 : 0.0};
+    }
+  }
+  return sample;
+}
+
+bool Selection::lost_canaries(const WindowResult& result) const {
+  std::size_t canaries = 0;
+  std::size_t survivors = 0;
+  for (std::size_t i = 0; i < probed_.size(); ++i) {
+    if (!probed_[i].strip) {
+      ++canaries;
+      survivors += survived(result.waited, i) ? 1 : 0;
+    }
+  }
+  return 5 * survivors < canaries;
+}
+
+}  // namespace cachex

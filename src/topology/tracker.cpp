@@ -1,0 +1,158 @@
+#include "topology/tracker.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace cachex {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kAnswerWithin = 50ms;
+constexpr Duration kWorkHalfLife = 1s;
+// Checks between samples see to domains. Cores, and vCPUs that gave no answer, wait for these.
+constexpr Duration kRediscoverAfter = 60s;
+constexpr Duration kRetryMissingAfter = 10s;
+
+}  // namespace
+
+void TopologyTracker::calibrate(const Calibration& calibration) {
+  meter_.emplace(machine_, calibration);
+  rediscover();
+}
+
+void TopologyTracker::refresh() {
+  const Instant now = machine_.now();
+  const double kept =
+      std::exp2(-seconds(now - std::exchange(refreshed_, now)) / seconds(kWorkHalfLife));
+  const auto before = std::exchange(busy_time_, machine_.busy_time());
+  for (const auto& [cpu, total] : busy_time_) {
+    const auto earlier = before.find(cpu);
+    recent_work_[cpu] =
+        scaled(recent_work_[cpu], kept) + (earlier == before.end() ? 0s : total - earlier->second);
+  }
+  const Cpus known = std::exchange(cpus_, machine_.cpus());
+  if (meter_ && (known != cpus_ || now >= next_discovery_)) {
+    rediscover();
+  }
+}
+
+std::vector<CpuId> TopologyTracker::responsive_cpus() const {
+  const auto answer = [&](std::span<const CpuId> cpus) {
+    std::vector<Crew> crews;
+    std::ranges::transform(cpus, std::back_inserter(crews), [](CpuId cpu) { return Crew{cpu}; });
+    return machine_.run(crews, kAnswerWithin, [](Core&, std::size_t) {}).has_value();
+  };
+  std::vector<CpuId> cpus = cpus_.allowed;
+  if (!answer(cpus)) {
+    std::erase_if(cpus, [&](CpuId cpu) { return !machine_.sleep_until({}) || !answer(just(cpu)); });
+  }
+  return cpus;
+}
+
+void TopologyTracker::rediscover() {
+  if (!meter_) {
+    return;
+  }
+  const Topology before =
+      std::exchange(topology_, discover_topology(*meter_, responsive_cpus(), topology_));
+  if (!before.domains.empty() && before.domains != topology_.domains) {
+    ++regroupings_;
+  }
+  const bool complete = topology_.core_of.size() == cpus_.allowed.size();
+  next_discovery_ = machine_.now() + (complete ? kRediscoverAfter : kRetryMissingAfter);
+}
+
+TopologyTracker::Verdict TopologyTracker::check(Check scope) {
+  // Each pair, and whether it should share an LLC.
+  std::map<std::pair<CpuId, CpuId>, bool> pairs;
+  const auto expect = [&](CpuId cpu, std::span<const CpuId> others, bool together) {
+    if (scope == Check::kSome && !others.empty()) {
+      others = others.subspan(turn_ % others.size(), 1);
+    }
+    for (const CpuId other : others) {
+      pairs[std::minmax(cpu, other)] = together;
+    }
+  };
+  std::vector<CpuId> probers;
+  for (const LlcDomain& domain : topology_.domains) {
+    const Crew crew = crew_in(domain, false);
+    std::vector<CpuId> others = domain.cpus;
+    std::erase(others, crew.main);
+    expect(crew.main, others, true);
+    expect(crew.main, probers, false);
+    probers.push_back(crew.main);
+  }
+
+  Verdict verdict = Verdict::kConfirmed;
+  for (const auto& [pair, together] : pairs) {
+    const auto agrees = [together = together](std::optional<Distance> distance) {
+      return distance && (distance != Distance::kApart) == together;
+    };
+    std::optional<Distance> distance = meter_->glance(pair.first, pair.second);
+    // A second look is cheap. One that waits for a busy vCPU is only worth it before a pause.
+    if (!agrees(distance) && (distance || scope == Check::kAll)) {
+      distance = meter_->measure(pair.first, pair.second);
+    }
+    if (!distance) {
+      verdict = Verdict::kUnconfirmed;
+    } else if (!agrees(distance)) {
+      rediscover();
+      return Verdict::kChanged;
+    }
+  }
+  return verdict;
+}
+
+double TopologyTracker::coverage() const {
+  return cpus_.online.empty() ? 0 : ratio(topology_.core_of.size(), cpus_.online.size());
+}
+
+std::vector<CpuId> TopologyTracker::least_busy_first(std::vector<CpuId> cpus) const {
+  std::ranges::stable_sort(cpus, {}, [&](CpuId cpu) {
+    const auto work = recent_work_.find(cpu);
+    return work == recent_work_.end() ? 0s : work->second;
+  });
+  return cpus;
+}
+
+std::vector<CpuId> TopologyTracker::one_per_core(const LlcDomain& domain) const {
+  std::vector<CpuId> cpus;
+  std::set<CpuId> cores;
+  for (const CpuId cpu : least_busy_first(domain.cpus)) {
+    if (cores.insert(topology_.core_of.at(cpu)).second) {
+      cpus.push_back(cpu);
+    }
+  }
+  return cpus;
+}
+
+Crew TopologyTracker::crew_in(const LlcDomain& domain, bool with_helper) const {
+  const std::vector<CpuId> cpus = one_per_core(domain);
+  return {cpus[0], with_helper && cpus.size() > 1 ? std::optional(cpus[1]) : std::nullopt};
+}
+
+std::vector<Crew> TopologyTracker::crews(bool with_helpers) const {
+  std::map<CpuId, Crew> by_main;
+  for (const LlcDomain& domain : topology_.domains) {
+    const std::vector<CpuId> cpus = one_per_core(domain);
+    const std::size_t size = with_helpers ? 2 : 1;
+    for (std::size_t i = 0; i + size <= cpus.size(); i += size) {
+      by_main[cpus[i]] = {cpus[i], with_helpers ? std::optional(cpus[i + 1]) : std::nullopt};
+    }
+  }
+  // Before the topology is known, only one vCPU is sure to have a core to itself.
+  if (topology_.domains.empty() && !with_helpers) {
+    const std::vector<CpuId> cpus = least_busy_first(responsive_cpus());
+    return cpus.empty() ? std::vector<Crew>{} : std::vector{Crew{cpus.front()}};
+  }
+  std::vector<Crew> crews;
+  for (const CpuId cpu : least_busy_first(cpus_.allowed)) {
+    if (by_main.contains(cpu)) {
+      crews.push_back(by_main.at(cpu));
+    }
+  }
+  return crews;
+}
+
+}  // namespace cachex

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "topology/discovery.h"
+
+namespace cachex {
+
+// Keeps the topology current while the host moves vCPUs and the guest adds or removes them.
+class TopologyTracker {
+ public:
+  enum class Check {
+    kSome,  // a few pairs for each domain, in rotation
+    kAll,   // every vCPU against its domain, and every domain against every other
+  };
+  enum class Verdict { kConfirmed, kUnconfirmed, kChanged };
+
+  explicit TopologyTracker(Machine& machine) : machine_(machine) {}
+
+  // Sets the scale of distances and measures the topology. It is empty until then.
+  void calibrate(const Calibration& calibration);
+  // Reads which vCPUs there are and how busy they have been. Call it before handing out work.
+  void refresh();
+  // Measures anew if some pair is not where it was.
+  Verdict check(Check scope);
+  // Makes Check::kSome take other pairs.
+  void rotate() { ++turn_; }
+
+  [[nodiscard]] const Topology& topology() const { return topology_; }
+  [[nodiscard]] const Cpus& cpus() const { return cpus_; }
+  [[nodiscard]] const std::map<CpuId, Duration>& busy_time() const { return busy_time_; }
+  [[nodiscard]] std::uint64_t regroupings() const { return regroupings_; }
+  // The share of online vCPUs whose domain is known.
+  [[nodiscard]] double coverage() const;
+
+  // The domain's least busy vCPU, with a helper if one is wanted and it has another core.
+  [[nodiscard]] Crew crew_in(const LlcDomain& domain, bool with_helper) const;
+  // Crews on cores of their own, the least busy first. With helpers there may be none.
+  [[nodiscard]] std::vector<Crew> crews(bool with_helpers) const;
+
+ private:
+  void rediscover();
+  [[nodiscard]] std::vector<CpuId> responsive_cpus() const;
+  [[nodiscard]] std::vector<CpuId> least_busy_first(std::vector<CpuId> cpus) const;
+  [[nodiscard]] std::vector<CpuId> one_per_core(const LlcDomain& domain) const;
+
+  Machine& machine_;
+  std::optional<DistanceMeter> meter_;
+  Cpus cpus_;
+  Topology topology_;
+  std::map<CpuId, Duration> busy_time_;
+  std::map<CpuId, Duration> recent_work_;
+  Instant refreshed_{};
+  Instant next_discovery_{};
+  std::size_t turn_ = 0;
+  std::uint64_t regroupings_ = 0;
+};
+
+}  // namespace cachex
