@@ -28,6 +28,9 @@ Freshness freshness(const ProbeSettings& settings) {
 }
 
 Error no_samples(const Cycle& cycle) {
+  if (cycle.lacks_helper) {
+    return no_helper();
+  }
   const auto dropped = [&](Drop drop) { return std::ranges::count(cycle.drops, drop) > 0; };
   if (dropped(Drop::kBrokenSets) || dropped(Drop::kNotPrimed)) {
     return {Cause::kEvictionSets,
@@ -173,10 +176,11 @@ void Coordinator::build(std::optional<Rebuild> reason) {
     pinning_ = false;
     spdlog::warn("The sets broke as soon as they were pinned: no longer pinning");
   }
-  if (reason == Rebuild::kInterval || machine_.now() - last_build_ > kLastingBuild) {
+  if (last_build_worked_ && (reason == Rebuild::kInterval || machine_.now() - last_build_ > kLastingBuild)) {
     retry_.reset();
   }
   const Result<> built = build_and_adopt(reason == Rebuild::kInterval);
+  last_build_worked_ = built.has_value();
   const Duration delay = random_.jitter(retry_.next());
   next_build_ = machine_.now() + delay;
   if (built) {

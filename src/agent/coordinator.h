@@ -59,6 +59,7 @@ class Coordinator {
   Instant next_build_{};  // none before this, for whatever reason
   Instant next_routine_build_{};
   Instant last_build_{};
+  bool last_build_worked_ = false;
   std::size_t build_bytes_ = 0;
   bool pinning_ = true;
 

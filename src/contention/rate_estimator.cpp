@@ -62,8 +62,14 @@ std::optional<Rate> RateEstimator::rate_since(Instant oldest) const {
   const double scatter_in_time =
       (ss_ - 2 * surviving * zs_ + surviving * surviving * zz_) * windows / degrees;
   const double error = std::sqrt(std::max(scatter_in_time, scatter_of_sets_)) / z_;
-  return Rate{.per_second = std::max(0.0, -std::log(surviving) / exposure),
-              .uncertainty = t_95(degrees) * error / surviving / exposure,
+  const double rate = std::max(0.0, -std::log(surviving) / exposure);
+  const double chance = t_95(degrees) * error / surviving / exposure;
+  // Bursts skew a rate, so its interval reaches further up than down: take the longer side.
+  const double skew = chance * chance / (2 * (rate + chance));
+  // The logarithm of the mean survival understates the mean rate of windows that differ.
+  const double curvature = error * error * degrees / (2 * surviving * surviving * exposure);
+  return Rate{.per_second = rate,
+              .uncertainty = chance + skew + curvature,
               .is_lower_bound = surviving < kSaturatedBelow,
               .readings = readings_};
 }

@@ -17,7 +17,7 @@ Labels with(Labels labels, std::string name, std::string value) {
 }
 
 template <typename T, typename Field>
-std::optional<double> field(const std::optional<T>& from, Field T::*member) {
+std::optional<double> field(const std::optional<T>& from, Field T::* member) {
   return from ? std::optional<double>((*from).*member) : std::nullopt;
 }
 

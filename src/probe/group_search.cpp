@@ -55,6 +55,28 @@ void GroupSearch::claim_pushers(LlcTest& test, ColorSets& sets, Group& group, st
   }
 }
 
+void GroupSearch::verify(LlcTest& test, const ColorSets& sets, Group& group) const {
+  const auto evict = [&](Pages pages, std::size_t base) {
+    return test.evicts_by_vote(2, pages, group.witness, sets.pushers, base);
+  };
+  const std::size_t bases = calibration_.comb.bases();
+  for (std::size_t base = 0; base < bases; ++base) {
+    group.good_bases[base] = evict(group.pages, base) && evict(group.pages, base);
+  }
+  if (group.good_bases.count() == bases) {
+    return;
+  }
+  // Unless the number of slices is a power of two, a shift changes which pages are congruent, and
+  // a pusher can stand in for a member. Then every member must prove that it is needed.
+  for (std::size_t base = 0; base < bases; ++base) {
+    std::vector<Page> pages = group.pages;
+    for (std::size_t left_out = 0; left_out < pages.size() && group.good_bases[base]; ++left_out) {
+      std::swap(pages.front(), pages[left_out]);
+      group.good_bases[base] = !evict(Pages(pages).subspan(1), base);
+    }
+  }
+}
+
 std::optional<Group> GroupSearch::find_group(Core& core, ColorSets& sets,
                                              std::optional<std::size_t> ways) {
   while (sets.pushers.size() < pusher_count_ && !candidates_.empty()) {
@@ -83,14 +105,8 @@ std::optional<Group> GroupSearch::find_group(Core& core, ColorSets& sets,
   candidates_.erase(candidates_.begin(), candidates_.begin() + std::ssize(minimal));
   claim_pushers(test, sets, group, base);
 
-  // Shifted sets need not be congruent, unless the number of slices is a power of two.
-  const bool plausible = group.pages.size() == ways.value_or(group.pages.size());
-  for (std::size_t shifted = 0; plausible && shifted < calibration_.comb.bases(); ++shifted) {
-    group.good_bases[shifted] = true;
-    for (int check = 0; check < 2 && group.good_bases[shifted]; ++check) {
-      group.good_bases[shifted] =
-          test.evicts_by_vote(2, group.pages, group.witness, sets.pushers, shifted);
-    }
+  if (group.pages.size() == ways.value_or(group.pages.size())) {
+    verify(test, sets, group);
   }
   if (!group.good_bases[base]) {
     add_candidates(group.pages);

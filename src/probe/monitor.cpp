@@ -42,6 +42,11 @@ Cycle Monitor::run_cycle(const PauseSettings& pauses) {
   std::vector<Window> windows;
   tracker_.rotate();
   tracker_.check(Check::kSome);
+  // One thread can prime sets that took two to build, but it cannot check them.
+  cycle.lacks_helper = sets_->needs_helper && tracker_.crews(true).empty();
+  if (cycle.lacks_helper) {
+    return cycle;
+  }
   run_windows(selection, std::vector(tracker_.topology().domains), pauses, false, windows, cycle);
   const std::vector<LlcDomain> due = due_for_pause(pauses, windows);
   // A vCPU that has joined unseen would run through the pause, and pass for a neighbor.
@@ -129,9 +134,6 @@ std::vector<LlcDomain> Monitor::due_for_pause(const PauseSettings& pauses,
 // After the windows, so that it vouches for them. None if the check could not run.
 std::optional<bool> Monitor::sets_hold(Selection& selection) {
   std::vector<Crew> crews = tracker_.crews(sets_->needs_helper);
-  if (crews.empty()) {
-    crews = tracker_.crews(false);
-  }
   std::optional<bool> hold;
   crews.resize(std::min<std::size_t>(crews.size(), 1));
   const Result<> ran = machine_.run(crews, 50ms, [&](Core& core, std::size_t) {

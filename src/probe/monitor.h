@@ -21,6 +21,7 @@ struct Cycle {
   std::vector<Sample> samples;
   std::vector<Drop> drops;
   std::vector<Duration> pauses;
+  bool lacks_helper = false;  // no two cores share an LLC, and this CPU needs that
 };
 
 // Runs each cycle's windows, and passes on only the samples that it can vouch for.

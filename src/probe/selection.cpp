@@ -15,23 +15,39 @@ Selection::Selection(EvictionSets& sets, std::size_t lines, Rotation& rotation, 
     : sets_(sets), spare_base_(random.below(sets.model.calibration.comb.bases())) {
   choose_strips(lines, rotation, random);
   const Comb comb = sets.model.calibration.comb;
-  std::vector<Line> canaries;
-  for (std::size_t i = 0; i < strips_.size(); ++i) {
-    const Strip& strip = strips_[i];
+  // One entry for each probe, naming its set. Any order that a prefetcher can follow hides misses.
+  struct Turn {
+    std::optional<std::size_t> set;
+    Line canary;
+  };
+  std::vector<Turn> turns;
+  for (const Strip& strip : strips_) {
     for (const Slot slot : comb.slots(strip.base)) {
-      canaries.push_back(line_of(sets.by_color[strip.color].pushers.front(), slot));
-      for (const Page page : strip.group->pages) {
-        probed_.push_back({line_of(page, slot), i});
-      }
+      turns.push_back({std::nullopt, line_of(sets.by_color[strip.color].pushers.front(), slot)});
     }
   }
-  random.shuffle(canaries);
-  canaries.resize(std::min(canaries.size(), kCanaries));
-  for (const Line line : canaries) {
-    probed_.push_back({line, std::nullopt});
+  std::vector<std::size_t> unprobed(turns.size(), sets.ways);
+  std::ranges::sort(turns, {}, &Turn::canary);
+  turns.erase(std::ranges::unique(turns, {}, &Turn::canary).begin(), turns.end());
+  random.shuffle(turns);
+  turns.resize(std::min(turns.size(), kCanaries));
+  for (std::size_t set = 0; set < unprobed.size(); ++set) {
+    turns.insert(turns.end(), sets.ways, {set, {}});
   }
-  // Any order that a prefetcher can follow hides misses.
-  random.shuffle(probed_);
+  random.shuffle(turns);
+
+  // Within a set the newest line goes first: where a miss refills the set, it then evicts no line
+  // that is still to be probed.
+  for (const auto& [set, canary] : turns) {
+    if (!set) {
+      probed_.push_back({canary, std::nullopt});
+      continue;
+    }
+    const Strip& strip = strips_[*set / comb.width()];
+    probed_.push_back(
+        {line_of(strip.group->pages[--unprobed[*set]], comb.slots(strip.base)[*set % comb.width()]),
+         *set / comb.width()});
+  }
 }
 
 void Selection::choose_strips(std::size_t lines, Rotation& rotation, Random& random) {
@@ -43,25 +59,31 @@ void Selection::choose_strips(std::size_t lines, Rotation& rotation, Random& ran
     const Color color = rotation.next_color++ % colors;
     rotation.turn += color == 0 ? 1 : 0;
     std::vector<Group>& groups = sets_.by_color[color].groups;
-    if (groups.empty()) {
-      continue;
-    }
-    Group& group = groups[rotation.turn % groups.size()];
-    // Some CPUs fetch lines in aligned pairs, so a selection takes one base of each pair.
-    std::vector<std::size_t> bases;
-    for (std::size_t pair = 0; pair < comb.bases() / 2; ++pair) {
-      const std::size_t either = 2 * pair + random.below(2);
-      const std::size_t base = group.good_bases[either] ? either : either ^ 1U;
-      if (pair != spare_base_ / 2 && group.good_bases[base]) {
-        bases.push_back(base);
+    // One group has bases enough, unless the number of slices is no power of two.
+    const std::size_t full = strips_.size() + per_color;
+    for (std::size_t tried = 0; tried < groups.size() && strips_.size() < full; ++tried) {
+      Group& group = groups[(rotation.turn + tried) % groups.size()];
+      for (const std::size_t base : usable_bases(group, random)) {
+        if (strips_.size() < full) {
+          strips_.push_back({color, &group, base});
+        }
       }
     }
-    random.shuffle(bases);
-    bases.resize(std::min(bases.size(), per_color));
-    for (const std::size_t base : bases) {
-      strips_.push_back({color, &group, base});
+  }
+}
+
+// In a random order. Some CPUs fetch lines in aligned pairs, so it takes one base of each pair.
+std::vector<std::size_t> Selection::usable_bases(const Group& group, Random& random) const {
+  std::vector<std::size_t> bases;
+  for (std::size_t pair = 0; pair < sets_.model.calibration.comb.bases() / 2; ++pair) {
+    const std::size_t either = 2 * pair + random.below(2);
+    const std::size_t base = group.good_bases[either] ? either : either ^ 1U;
+    if (pair != spare_base_ / 2 && group.good_bases[base]) {
+      bases.push_back(base);
     }
   }
+  random.shuffle(bases);
+  return bases;
 }
 
 WindowPlan Selection::plan() const {
@@ -73,7 +95,7 @@ WindowPlan Selection::plan() const {
     const Pages pages = strip.group->pages;
     const Pages canary = Pages(sets_.by_color[strip.color].pushers).first(1);
     const Pages pushers = Pages(sets_.by_color[strip.color].pushers).subspan(1);
-    plan.prime.insert(plan.prime.end(), {{kFlush, pages, slots}, {kTouch, canary, slots}});
+    plan.prime.insert(plan.prime.end(), {{kFlush, pages, slots}, {kFlush, canary, slots}, {kTouch, canary, slots}});
     append_fill(plan.prime, pages, pushers, slots);
     // A victim cache takes longer to settle: this cuts the zero window's loss by a third.
     if (!sets_.needs_helper) {

@@ -11,7 +11,7 @@ struct Rotation {
   Color next_color = 0;
 };
 
-// The sets that one cycle's windows use: one group of each color, at a few bases.
+// The sets that one cycle's windows use: the next group of each color, at a few bases.
 // It points into the EvictionSets, whose groups must not be added or removed while it lives.
 class Selection {
  public:
@@ -47,6 +47,7 @@ class Selection {
   };
 
   void choose_strips(std::size_t lines, Rotation& rotation, Random& random);
+  [[nodiscard]] std::vector<std::size_t> usable_bases(const Group& group, Random& random) const;
   [[nodiscard]] bool survived(const Round& round, std::size_t line) const;
 
   EvictionSets& sets_;

@@ -18,6 +18,10 @@ struct Pace {
   static constexpr Pace gentle() { return {1, std::chrono::milliseconds(2), 3}; }
 };
 
+inline Error no_helper() {
+  return {Cause::kTopology, "this CPU needs two cores that share an LLC, and cachex has none now. Allow it more vCPUs"};
+}
+
 // Spreads long work over cores in short batches. Between them it hands the machine back to its
 // owner, which is how readings go on during a build and yet never overlap with it.
 class TaskRunner {

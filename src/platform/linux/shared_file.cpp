@@ -62,7 +62,7 @@ class SharedFile final : public SharedPages {
 
 // A page of a disk's file changes its frame whenever it is evicted.
 bool on_tmpfs(const FileDescriptor& file) {
-  struct statfs file_system {};
+  struct statfs file_system{};
   return fstatfs(file.get(), &file_system) == 0 && file_system.f_type == TMPFS_MAGIC;
 }
 
@@ -88,8 +88,8 @@ Result<std::unique_ptr<SharedPages>> create_shared_file(const std::filesystem::p
 
 std::unique_ptr<SharedPages> open_shared_file(const std::filesystem::path& path) {
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  struct stat status {};
-  struct stat directory {};
+  struct stat status{};
+  struct stat directory{};
   if (!file || fstat(file.get(), &status) != 0 ||
       stat(path.parent_path().c_str(), &directory) != 0) {
     return nullptr;

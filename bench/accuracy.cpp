@@ -1,0 +1,120 @@
+// Is the reading true?
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "bench.h"
+
+namespace cachex::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+// One ordinary window, after a rest as in the agent. None if it was disturbed.
+std::optional<Sample> take_window(Probe& probe, EvictionSets& sets, Rotation& rotation, Duration wait, double flushed = 0) {
+  probe.sleep(3ms);
+  probe.tracker.check(TopologyTracker::Check::kSome);
+  const Selection selection(sets, 2048, rotation, probe.random);
+  WindowPlan plan = selection.plan();
+  plan.crew = probe.tracker.crew_in(probe.tracker.topology().domains.at(0), sets.needs_helper);
+  plan.wait = wait;
+  if (flushed > 0) {
+    plan.after_wait = selection.flushes(flushed);
+  }
+  const WindowResult result = probe.machine.window(plan);
+  return result.undisturbed && !selection.lost_canaries(result) ? std::optional(selection.count(result)) : std::nullopt;
+}
+
+}  // namespace
+
+void truth() {
+  Probe probe;
+  const auto sets = probe.build();
+  const Calibration& found = sets->model.calibration;
+  report("Found by timing",
+         fmt::format("{} colors, {} L2 ways, {} LLC ways, combs of {}, {}; L2, LLC, DRAM at "
+                     "{:.0f}, {:.0f}, {:.0f} ticks",
+                     sets->by_color.size(), sets->model.filters.l2_ways, sets->ways,
+                     found.comb.width(), sets->needs_helper ? "helper thread" : "one thread",
+                     found.l2_ticks, found.llc_ticks, found.dram_ticks));
+  std::map<double, Pool> pools = {{0, {}}, {0.25, {}}, {0.5, {}}, {0.75, {}}, {1, {}}};
+  Rotation rotation;
+  for (int round = 0; round < 200; ++round) {
+    for (auto& [flushed, pool] : pools) {
+      if (const auto sample = take_window(probe, *sets, rotation, 0s, flushed)) {
+ pool.add(*sample);
+}
+    }
+  }
+  for (const auto& [flushed, pool] : pools) {
+    const Counts& counts = pool.counts();
+    const double read = 100 * (1 - counts.survivors / counts.lines);
+    const double expected = 100 * (1 - (1 - flushed) * counts.zero_survivors / counts.lines);
+    report(fmt::format("Lines lost with {:.0f} % flushed", 100 * flushed),
+           fmt::format("{:.1f} %", read), fmt::format("{:.1f} % ± 5", expected),
+           std::abs(read - expected) <= 5);
+  }
+}
+
+void window_independence() {
+  Probe probe;
+  const auto sets = probe.build();
+  Rotation rotation;
+  for (Duration wait = 250us; wait <= 4ms; wait *= 2) {
+    Pool brief;
+    Pool lengthy;
+    for (int pair = 0; pair < 200; ++pair) {
+      const auto first = take_window(probe, *sets, rotation, wait);
+      const auto second = take_window(probe, *sets, rotation, 4 * wait);
+      if (first && second) {
+        brief.add(*first);
+        lengthy.add(*second);
+      }
+    }
+    const auto [low, high] = std::minmax({brief.rate().per_second, lengthy.rate().per_second});
+    const bool in_range = brief.surviving() <= 0.85 && lengthy.surviving() >= 0.15;
+    report(fmt::format("Rate at {} ms and at {} ms", 1000 * seconds(wait), 4000 * seconds(wait)),
+           fmt::format("{:.0f} and {:.0f}, {:.2f}x ({:.0f} % and {:.0f} % evicted)",
+                       brief.rate().per_second, lengthy.rate().per_second, high / low,
+                       100 * (1 - brief.surviving()), 100 * (1 - lengthy.surviving())),
+           in_range ? "1.5x" : "none outside 15-85 %", !in_range || high <= 1.5 * low);
+  }
+}
+
+void attribution() {
+  Probe probe;
+  Monitor monitor = probe.monitor();
+  const Stress stress(probe.machine);
+  std::array<Pool, 2> all_causes;
+  std::array<Pool, 2> neighbors;
+  for (int turn = 0; turn < 1200; ++turn) {
+    const bool on = turn % 2 == 1;
+    stress.turn(on);
+    probe.sleep(30ms);
+    probe.tracker.refresh();
+    const Cycle cycle = monitor.run_cycle({.interval = 0s});
+    // In another LLC the load could show nothing.
+    const LlcDomain& domain = probe.tracker.topology().domains.at(0);
+    for (const Sample& sample : cycle.samples) {
+      if (sample.llc == domain.id() && domain.cpus.back() == stress.cpu()) {
+        (sample.ordinary ? all_causes : neighbors).at(on ? 1 : 0).add(sample);
+      }
+    }
+  }
+  const auto row = [](const char* name, const std::array<Pool, 2>& pools, bool should_rise) {
+    const Rate off = pools[0].rate();
+    const Rate on = pools[1].rate();
+    const double rise = on.per_second - off.per_second;
+    const double chance = std::hypot(off.uncertainty, on.uncertainty);
+    report(fmt::format("{} rate without and with `cachex stress`", name),
+           fmt::format("{:.0f} ± {:.0f} and {:.0f} ± {:.0f} ({} pairs)", off.per_second,
+                       off.uncertainty, on.per_second, on.uncertainty,
+                       std::min(off.readings, on.readings)),
+           should_rise ? "rises" : "the same",
+           should_rise ? rise > chance : std::abs(rise) <= chance);
+  };
+  row("All-causes", all_causes, true);
+  row("Neighbor", neighbors, false);
+}
+
+}  // namespace cachex::bench

@@ -1,0 +1,159 @@
+"""Benchmarks of the real program, seen from outside."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import usage
+from harness import CACHEX, Agent, agent, running, wait_for
+from table import report
+
+CPUS = sorted(os.sched_getaffinity(0))
+SCRAPE_INTERVAL = 15
+
+
+@contextmanager
+def rebuilding_agent(interval: str) -> Iterator[Agent]:
+    with tempfile.NamedTemporaryFile("w") as config:
+        print(f"probe: {{rebuild_interval: {interval}}}", file=config, flush=True)
+        with agent("--config.file", config.name) as started:
+            yield started
+
+
+def start() -> None:
+    times = []
+    colors = []
+    for _ in range(100):
+        began = time.monotonic()
+        with agent() as started:
+            metrics = started.wait_until(
+                lambda now: now["cachex_probe_up"] or "The probe failed" in started.log(),
+                "a reading or a failure",
+                every=0.02,
+            )
+            if metrics["cachex_probe_up"]:
+                times.append(time.monotonic() - began)
+                colors.append(int(metrics["cachex_colors"]))
+    usual, good = Counter(colors).most_common(1)[0]
+    report(f"Starts that read, with all {usual} colors", f"{good} of 100", "99", good >= 99)
+    middle = statistics.median(times)
+    report(
+        "From exec to a scraped reading",
+        f"median {middle:.2f} s, slowest {max(times):.2f} s",
+        "1 s",
+        middle <= 1,
+    )
+
+
+def poisoner() -> None:
+    hottest = ranked = 0
+    ratios = []
+    colors = [0, 1, 2, 3, 5, 7]
+    for color in colors:
+        stress = [CACHEX, "stress", "--duration=1m", "--one-color", f"--color={color}"]
+        with running(*stress) as load:
+            wait_for(lambda: "Reading" in load.log(), "the poisoner")
+            probe = [CACHEX, "probe", "--json", "--duration=10s"]
+            output = subprocess.run(probe, capture_output=True, check=True).stdout
+        llc = json.loads(output)["llcs"][0]
+        rates, ranks = llc["color_rates"], llc["color_ranks"]
+        hottest += rates[color] == max(rates)
+        ranked += ranks[color] == max(ranks) and ranks.count(ranks[color]) == 1
+        ratios.append(rates[color] / statistics.median(rates))
+    report(
+        "The poisoner's color in `cachex probe`",
+        f"highest rate in {hottest} of {len(colors)} runs, alone in the top rank in {ranked}; "
+        f"{min(ratios):.1f}-{max(ratios):.1f}x the median color",
+        "hottest",
+        ranked == len(colors),
+    )
+
+
+def cost_while(load: str, spinners: int) -> None:
+    # Long enough to hold the pointer chase that comes every few minutes.
+    seconds = int(os.environ.get("COST_SECONDS", 600))
+    with ExitStack() as stack:
+        for _ in range(spinners):
+            stack.enter_context(
+                running("timeout", str(seconds + 300), "sh", "-c", "while :; do :; done")
+            )
+        started = stack.enter_context(agent())
+        started.wait_until(lambda now: any("effective_bytes" in name for name in now), "the build")
+        build = usage.cpu_seconds(started)
+        began = time.monotonic()
+        resident = []
+        scrapes = []
+        while time.monotonic() - began < seconds:
+            time.sleep(SCRAPE_INTERVAL)
+            scrapes.append(started.metrics())
+            resident.append(usage.mebibytes(started))
+        running_share = (usage.cpu_seconds(started) - build) / (time.monotonic() - began)
+        peak = usage.mebibytes(started, "VmHWM")
+    percent = 100 * (running_share + build / 3600) / len(CPUS)
+    report(
+        f"CPU time, {load} guest",
+        f"{percent:.3f} % of the VM over {seconds} s, with a {build:.1f} s build spread over its hour",
+        "0.25 %",
+        percent <= 0.25,
+    )
+    middle = statistics.median(resident)
+    report(
+        f"Resident memory, {load} guest",
+        f"{middle:.1f} MiB, {peak:.0f} MiB at the peak",
+        "32 MiB, 320 MiB",
+        middle <= 32 and peak <= 320,
+    )
+    up = sum(scrape["cachex_probe_up"] for scrape in scrapes)
+    blamed = sum('cachex_llc_neighbor_eviction_rate{llc="0"}' in scrape for scrape in scrapes)
+    report(
+        f"Scrapes with a reading, {load} guest",
+        f"{up:.0f} of {len(scrapes)}, {blamed} with a neighbor rate",
+    )
+
+
+def cost() -> None:
+    cost_while("idle", 0)
+    cost_while("busy", len(CPUS))
+
+
+def soak() -> None:
+    minutes = 30
+    samples = []
+    gaps = 0
+    with rebuilding_agent("1m") as started:
+        started.wait_for_reading()
+        for _ in range(minutes * 60 // 2):
+            time.sleep(2)
+            metrics = started.metrics()
+            gaps += not metrics["cachex_probe_up"]
+            samples.append(
+                (
+                    usage.mebibytes(started),
+                    usage.total(started, "Threads"),
+                    usage.descriptors(started),
+                )
+            )
+    rebuilds = sum(count for name, count in metrics.items() if "rebuilds_total" in name)
+    report(
+        f"Soak of {minutes} minutes",
+        f"{rebuilds:.0f} rebuilds; {gaps} of {len(samples)} scrapes without a reading; "
+        f"palette epoch {metrics['cachex_palette_epoch']:.0f} at the end",
+    )
+    fifth = len(samples) // 5
+    for column, (what, slack) in enumerate(
+        [("MiB resident", 1), ("Threads", 0), ("Descriptors", 0)]
+    ):
+        early = statistics.median(sample[column] for sample in samples[fifth : 2 * fifth])
+        late = statistics.median(sample[column] for sample in samples[-fifth:])
+        report(
+            f"{what}, minutes 6-12 and 24-30",
+            f"{early:.3g} and {late:.3g}",
+            "no growth",
+            late <= early + slack,
+        )

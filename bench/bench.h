@@ -1,0 +1,82 @@
+// The benchmarks that need the probe's insides. scripts/bench runs them beside those in Python.
+#pragma once
+
+#include <sys/types.h>
+
+#include <stdexcept>
+
+#include "contention/rate_estimator.h"
+#include "platform/linux/linux_machine.h"
+#include "probe/monitor.h"
+#include "probe/set_builder.h"
+
+namespace cachex::bench {
+
+void truth();
+void window_independence();
+void attribution();
+void harm();
+void pauses();
+void set_building();
+void classification();
+void growth();
+// Arguments: port, requests per second (0 for as many as it takes), seconds.
+void redis_load(std::span<char*> arguments);
+
+// Prints one row of a Markdown table.
+void report(const std::string& what, const std::string& measured, const std::string& target = "",
+            bool met = true);
+
+template <typename T>
+T must(Result<T> result) {
+  if (!result) {
+    throw std::runtime_error(result.error().message);
+  }
+  if constexpr (!std::is_void_v<T>) {
+    return std::move(*result);
+  }
+}
+
+// The real machine, with eviction sets on demand.
+struct Probe {
+  std::shared_ptr<EvictionSets> build(std::size_t groups_per_color = 8);
+  // A monitor on newly built sets.
+  Monitor monitor();
+  void sleep(Duration duration) { machine.sleep_until(machine.now() + duration); }
+
+  LinuxMachine machine;
+  Random random = Random::unpredictable();
+  TopologyTracker tracker{machine};
+  TaskRunner runner{machine, tracker};
+};
+
+// Windows pooled with equal weight.
+class Pool {
+ public:
+  void add(const Sample& sample);
+  [[nodiscard]] Rate rate() const { return estimator_.rate_since({}).value_or(Rate{}); }
+  [[nodiscard]] double surviving() const { return counts_.survivors / counts_.zero_survivors; }
+  [[nodiscard]] const Counts& counts() const { return counts_; }
+
+ private:
+  RateEstimator estimator_;
+  Counts counts_;
+};
+
+// `cachex stress` on the last allowed vCPU, stopped until it is turned on.
+class Stress {
+ public:
+  explicit Stress(Machine& machine);
+  Stress(const Stress&) = delete;
+  Stress& operator=(const Stress&) = delete;
+  ~Stress();
+
+  void turn(bool on) const;
+  [[nodiscard]] CpuId cpu() const { return cpu_; }
+
+ private:
+  CpuId cpu_;
+  pid_t pid_ = 0;
+};
+
+}  // namespace cachex::bench

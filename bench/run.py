@@ -1,0 +1,62 @@
+"""Runs benchmarks on this machine and prints a Markdown table. Keep the machine otherwise idle."""
+
+import argparse
+import functools
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import agent_benchmarks
+from harness import ROOT
+from redis_latency import redis
+
+
+def inside(name: str) -> Callable[[], object]:
+    return functools.partial(subprocess.run, [ROOT / "build" / "cachex_bench", name], check=True)
+
+
+BENCHMARKS: dict[str, Callable[[], object]] = {
+    "truth": inside("truth"),
+    "poisoner": agent_benchmarks.poisoner,
+    "window": inside("window"),
+    "attribution": inside("attribution"),
+    "harm": inside("harm"),
+    "start": agent_benchmarks.start,
+    "sets": inside("sets"),
+    "classify": inside("classify"),
+    "pauses": inside("pauses"),
+    "growth": inside("growth"),
+    "cost": agent_benchmarks.cost,
+    "redis": redis,
+    "soak": agent_benchmarks.soak,
+}
+
+
+def cpu() -> str:
+    first = Path("/proc/cpuinfo").read_text().split("\n\n")[0]
+    fields = {
+        key.strip(): value.strip()
+        for key, _, value in (line.partition(":") for line in first.splitlines())
+    }
+    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"any of {', '.join(BENCHMARKS)}; all take 70 minutes",
+    )
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark is called {unknown[0]}")
+    print(f"{cpu()}, {len(agent_benchmarks.CPUS)} vCPUs\n")
+    print("| What | Measured | Target |\n|---|---|---|", flush=True)
+    for name in names:
+        BENCHMARKS[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+// Judges what the probe built by what only the simulator knows.
+#pragma once
+
+#include "probe/eviction_sets.h"
+#include "simulator/hierarchy.h"
+
+namespace cachex::sim {
+
+// The LLC sets that a page's comb maps to, ascending.
+inline std::vector<std::size_t> llc_sets_of(const Hierarchy& truth, Page page, Slots slots) {
+  std::vector<std::size_t> sets;
+  for (const Slot slot : slots) {
+    sets.push_back(truth.llc_set_of(line_of(page, slot)));
+  }
+  std::ranges::sort(sets);
+  return sets;
+}
+
+// The share of verified sets whose pages are all congruent with their witness.
+inline double congruent_share(const Hierarchy& truth, const EvictionSets& sets) {
+  const Comb comb = sets.model.calibration.comb;
+  std::size_t congruent = 0;
+  for (const ColorSets& color : sets.by_color) {
+    for (const Group& group : color.groups) {
+      for (std::size_t base = 0; base < comb.bases(); ++base) {
+        const auto expected = llc_sets_of(truth, group.witness, comb.slots(base));
+        const bool holds =
+            group.good_bases[base] && std::ranges::all_of(group.pages, [&](Page page) {
+              return llc_sets_of(truth, page, comb.slots(base)) == expected;
+            });
+        congruent += holds ? comb.width() : 0;
+      }
+    }
+  }
+  return ratio(congruent, sets.verified_sets());
+}
+
+// The share of the LLC's rows (set indices) that one page offset's groups reach, over all colors.
+inline double row_coverage(const Hierarchy& truth, const EvictionSets& sets, std::size_t groups) {
+  const CpuModel& model = truth.model();
+  std::set<std::size_t> rows;
+  for (const ColorSets& color : sets.by_color) {
+    for (const Group& group :
+         std::span(color.groups).first(std::min(groups, color.groups.size()))) {
+      rows.insert(truth.llc_set_of(line_of(group.witness, 0)) % model.sets_per_slice);
+    }
+  }
+  return ratio(rows.size(), model.sets_per_slice / kLinesPerPage);
+}
+
+// The true color behind each of the probe's numbers.
+inline std::vector<std::size_t> true_colors(const Hierarchy& truth, const ColorFilters& filters) {
+  std::vector<std::size_t> colors;
+  for (const auto& filter : filters.by_color) {
+    colors.push_back(truth.color_of(filter.front()));
+  }
+  return colors;
+}
+
+}  // namespace cachex::sim

@@ -1,0 +1,82 @@
+// A VM on a simulated host, in seeded virtual time. Tests change its public state at will.
+#pragma once
+
+#include "simulator/simulated_core.h"
+#include "simulator/simulated_memory.h"
+
+namespace cachex::sim {
+
+struct Vcpu {
+  Seat seat;
+  bool online = true;
+  bool allowed = true;
+  bool hogged = false;  // by a real-time task that never lets us run
+  bool busy = false;    // with the user's work,
+  Pressure work{};      // which does this to its LLC unless held off
+  Duration busy_time{};
+};
+
+struct Layout {
+  int domains = 1;
+  int cpus_per_domain = 2;
+  bool smt = false;  // siblings are numbered half of all vCPUs apart, as Linux does
+};
+
+class SimulatedMachine final : public Machine {
+ public:
+  explicit SimulatedMachine(CpuModel model, Layout layout = {}, std::uint64_t seed = 1);
+
+  Vcpu& vcpu(int number) { return vcpus.at(CpuId{number}); }
+  void at(Instant when, std::function<void()> event) { events_.emplace(when, std::move(event)); }
+  // Gives `share` of all pages new frames: the host does it to any page, the guest not to pinned
+  // ones.
+  void host_remaps(double share) { remap(share, {}); }
+  void guest_compacts() { remap(1, guest_memory.pinned); }
+  // The VM is suspended.
+  void skip(Duration duration) { now_ += duration; }
+
+  Instant now() override { return now_; }
+  bool sleep_until(Instant when) override;
+  Cpus cpus() override;
+  std::map<CpuId, Duration> busy_time() override;
+  MemoryState memory() override;
+  Advertised advertised() override;
+  std::unique_ptr<Arena> new_arena() override { return guest_memory.new_arena(); }
+  Result<std::unique_ptr<SharedPages>> new_shared_pages(std::size_t count) override;
+  std::vector<std::unique_ptr<SharedPages>> published_pages() override;
+  Result<> run(std::span<const Crew> crews, Duration limit, const Batch& batch) override;
+  Transfer transfer(CpuId first, CpuId second, Duration patience) override;
+  WindowResult window(const WindowPlan& plan) override;
+
+  Hierarchy hierarchy;
+  SimulatedMemory guest_memory{hierarchy};
+  std::map<CpuId, Vcpu> vcpus;
+  // By LLC and time.
+  std::function<Pressure(int, Instant)> neighbors = [](int, Instant) { return Pressure{100}; };
+  std::function<void(const WindowPlan&)> in_mid_window = [](const WindowPlan&) {};
+  Instant stop_at = Instant::max();
+  MemoryState memory_state{.available_bytes = 4096 * kMiB};
+  bool has_tmpfs = true;
+  bool may_use_real_time = true;
+  double throttled_share = 0;  // of windows
+
+  // What the probe has cost.
+  Duration cpu_time{};
+  std::size_t transfers = 0;
+  std::vector<Duration> pauses;
+
+ private:
+  [[nodiscard]] bool reachable(CpuId cpu) const;
+  [[nodiscard]] Pressure pressure_on(int llc, std::span<const CpuId> held) const;
+  bool loses_its_turn(CpuId cpu, bool real_time);
+  void pass(Duration duration, std::span<const CpuId> held = {},
+            std::optional<int> churned_llc = {});
+  void work(Crew crew, std::span<const CpuId> held, const std::function<void(Core&)>& task);
+  void remap(double share, const std::set<Page>& spared);
+
+  Random random_;
+  Instant now_{std::chrono::hours(1)};
+  std::multimap<Instant, std::function<void()>> events_;
+};
+
+}  // namespace cachex::sim

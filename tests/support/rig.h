@@ -1,0 +1,55 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "probe/set_builder.h"
+#include "simulator/ground_truth.h"
+#include "simulator/simulated_machine.h"
+
+namespace cachex {
+
+template <typename T>
+T value_of(Result<T> result) {
+  if (!result) {
+    throw std::runtime_error(result.error().message);
+  }
+  if constexpr (!std::is_void_v<T>) {
+    return std::move(*result);
+  }
+}
+
+// A simulated VM with the parts that a build needs.
+struct Rig {
+  explicit Rig(sim::CpuModel model, sim::Layout layout = {}, std::uint64_t seed = 1)
+      : vm(std::move(model), layout, seed), random(seed) {}
+
+  Result<std::shared_ptr<EvictionSets>> try_build(std::size_t groups_per_color) {
+    SetBuilder builder(runner, 256 * kMiB, random.fork(), [](const std::string&) {});
+    auto sets = builder.begin(std::nullopt);
+    CACHEX_TRY(sets);
+    CACHEX_TRY(builder.complete(groups_per_color));
+    return sets;
+  }
+  std::shared_ptr<EvictionSets> build(std::size_t groups_per_color) {
+    return value_of(try_build(groups_per_color));
+  }
+
+  ColorModel learn(const std::optional<Palette>& previous = std::nullopt) {
+    return value_of(learn_colors(runner, previous, random));
+  }
+
+  Result<Calibration> calibration() {
+    const std::vector<Page> pool = vm.guest_memory.allocate(kCalibrationPages);
+    Result<Calibration> result;
+    CACHEX_TRY(runner.for_each(
+        1, false, [&](Core& core, std::size_t) { result = calibrate(core, pool, random); }));
+    return result;
+  }
+
+  sim::SimulatedMachine vm;
+  Random random;
+  TopologyTracker tracker{vm};
+  TaskRunner runner{vm, tracker};
+};
+
+}  // namespace cachex

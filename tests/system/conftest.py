@@ -1,0 +1,29 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+import harness
+
+
+@pytest.fixture(scope="module")
+def reading_agent():
+    """The real agent on the real CPU, once it has a reading."""
+    with harness.agent() as agent:
+        agent.wait_for_reading()
+        yield agent
+
+
+@pytest.fixture
+def as_nobody():
+    """Arguments for harness.agent that run it as a user with no privilege."""
+    if os.geteuid() != 0:
+        yield {}
+        return
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o755)
+        yield {
+            "prefix": ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"],
+            "binary": shutil.copy(harness.CACHEX, directory),
+        }

@@ -1,0 +1,86 @@
+import json
+import math
+import socket
+import subprocess
+
+import pytest
+
+from harness import CACHEX, ROOT
+
+
+def cachex(*arguments, prefix=()):
+    command = [*prefix, CACHEX, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+
+def test_probe_prints_a_report_and_its_progress_apart():
+    result = cachex("probe", "--duration", "1s")
+    assert result.returncode == 0, result.stderr
+    assert "Measuring" in result.stderr
+    for part in ["page colors", "LLC ", " ways", "size told", "color 0 "]:
+        assert part in result.stdout
+    assert "Measuring" not in result.stdout
+    assert "\033" not in result.stdout + result.stderr
+
+
+def test_probe_json_is_consistent():
+    result = cachex("probe", "--json", "--duration", "1s")
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    read = [llc for llc in report["llcs"] if llc["eviction_rate"] is not None]
+    assert read
+    for llc in read:
+        assert llc["id"] == min(llc["cpus"])
+        assert len(llc["color_rates"]) == report["colors"]
+        assert (llc["tier"] is None) == (llc["neighbor_eviction_rate"] is None)
+        if llc["eviction_rate"] > 0:
+            assert llc["half_life_seconds"] == pytest.approx(math.log(2) / llc["eviction_rate"])
+
+
+def test_probe_with_too_little_address_space_says_so():
+    result = cachex("probe", prefix=["prlimit", "--as=50000000"])
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "address space" in result.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--one-color"]])
+def test_stress_warns_and_ends_by_itself(flags):
+    result = cachex("stress", "--duration", "100ms", *flags)
+    assert result.returncode == 0, result.stderr
+    assert "slows whatever shares the cache" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Usage"),
+        (["agnet"], "agnet"),
+        (["agent", "--nope"], "--nope"),
+        (["agent", "--web.listen-address", "10197"], "write HOST:PORT"),
+        (["agent", "--web.listen-address", "127.0.0.1:99999"], "0 to 65535"),
+        (["probe", "--duration", "5"], "has no unit"),
+        (["probe", "--path.sysfs", "/no/such"], "/no/such"),
+        (["stress"], "--duration is required"),
+        (["stress", "--duration", "11m"], "to 10m"),
+        (["stress", "--duration", "1s", "--color", "1"], "--one-color"),
+    ],
+)
+def test_wrong_usage_names_the_cause(arguments, message):
+    result = cachex(*arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_an_occupied_address_names_the_remedy():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = cachex("agent", f"--web.listen-address=127.0.0.1:{taken.getsockname()[1]}")
+    assert result.returncode == 1
+    assert "already in use" in result.stderr
+    assert "choose another with --web.listen-address" in result.stderr
+
+
+def test_the_installed_program_runs(tmp_path):
+    subprocess.run(["cmake", "--install", ROOT / "build", "--prefix", tmp_path], check=True)
+    assert subprocess.check_output([tmp_path / "bin" / "cachex", "--version"]).startswith(
+        b"cachex "
+    )
