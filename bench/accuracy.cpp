@@ -11,7 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 
 // One ordinary window, after a rest as in the agent. None if it was disturbed.
-std::optional<Sample> take_window(Probe& probe, EvictionSets& sets, Rotation& rotation, Duration wait, double flushed = 0) {
+std::optional<Sample> take_window(Probe& probe, EvictionSets& sets, Rotation& rotation,
+                                  Duration wait, double flushed = 0) {
   probe.sleep(3ms);
   probe.tracker.check(TopologyTracker::Check::kSome);
   const Selection selection(sets, 2048, rotation, probe.random);
@@ -22,7 +23,9 @@ std::optional<Sample> take_window(Probe& probe, EvictionSets& sets, Rotation& ro
     plan.after_wait = selection.flushes(flushed);
   }
   const WindowResult result = probe.machine.window(plan);
-  return result.undisturbed && !selection.lost_canaries(result) ? std::optional(selection.count(result)) : std::nullopt;
+  return result.undisturbed && !selection.lost_canaries(result)
+             ? std::optional(selection.count(result))
+             : std::nullopt;
 }
 
 }  // namespace
@@ -42,8 +45,8 @@ void truth() {
   for (int round = 0; round < 200; ++round) {
     for (auto& [flushed, pool] : pools) {
       if (const auto sample = take_window(probe, *sets, rotation, 0s, flushed)) {
- pool.add(*sample);
-}
+        pool.add(*sample);
+      }
     }
   }
   for (const auto& [flushed, pool] : pools) {

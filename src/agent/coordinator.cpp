@@ -176,7 +176,8 @@ void Coordinator::build(std::optional<Rebuild> reason) {
     pinning_ = false;
     spdlog::warn("The sets broke as soon as they were pinned: no longer pinning");
   }
-  if (last_build_worked_ && (reason == Rebuild::kInterval || machine_.now() - last_build_ > kLastingBuild)) {
+  if (last_build_worked_ &&
+      (reason == Rebuild::kInterval || machine_.now() - last_build_ > kLastingBuild)) {
     retry_.reset();
   }
   const Result<> built = build_and_adopt(reason == Rebuild::kInterval);

@@ -35,6 +35,11 @@ class FilterSearch {
       failures = add_filter(target) ? 0 : failures + 1;
     }
     filters_.l2_ways = minimal_sizes_.empty() ? 0 : mode(minimal_sizes_);
+    // Noise can yield a set of twice the size that evicts two colors. Cut to size, it fails the
+    // test of the filters.
+    for (std::vector<Page>& filter : filters_.by_color) {
+      filter.resize(std::min(filter.size(), padded(filters_.l2_ways)));
+    }
     return std::move(filters_);
   }
 
@@ -115,11 +120,12 @@ std::vector<Page> ColorFilters::all_pages() const {
   return pages;
 }
 
-std::uint64_t L2Test::evicted(Pages targets, Pages sweep, std::size_t base) {
-  const Slots slots = calibration_.comb.slots(base);
-  core_.touch(targets, slots);
-  core_.touch(sweep, slots);
-  core_.touch(sweep, slots);
+std::uint64_t L2Test::evicted(Pages targets, Pages sweep, std::size_t base,
+                              std::optional<Comb> swept_as) {
+  const Comb comb = swept_as.value_or(calibration_.comb);
+  core_.touch(targets, calibration_.comb.slots(base));
+  core_.touch(sweep, comb.slots(base % comb.bases()));
+  core_.touch(sweep, comb.slots(base % comb.bases()));
   std::uint64_t lost = 0;
   for (std::size_t i = 0; const Ticks ticks : timer_.time(core_, targets, base)) {
     lost |= std::uint64_t{ticks > calibration_.comb_l2_limit ? 1U : 0U} << i++;

@@ -25,7 +25,8 @@ class L2Test {
       : core_(core), calibration_(calibration), timer_(calibration.comb, random.fork()) {}
 
   // Bit i says that targets[i] was lost. At most 64 targets, none of them in `sweep`.
-  std::uint64_t evicted(Pages targets, Pages sweep, std::size_t base);
+  std::uint64_t evicted(Pages targets, Pages sweep, std::size_t base,
+                        std::optional<Comb> swept_as = std::nullopt);
 
  private:
   Core& core_;

@@ -2,14 +2,44 @@
 
 #include <fmt/format.h>
 
+#include "color/minimal_set.h"
+
 namespace cachex {
 namespace {
 
 constexpr std::size_t kMemoryHeadroom = 16 * kMiB;
 constexpr std::size_t kPagesPerTask = 512;
 // Work of another tenant on the same core spoils an attempt now and then.
-constexpr int kAttempts = 8;
+constexpr int kAttempts = 20;
 constexpr std::size_t kTestPages = 1024;
+
+// Too narrow a comb splits each color into several, which a wider sweep then joins.
+bool comb_is_too_narrow(Core& core, const ColorModel& model, Random& random) {
+  L2Test test(core, model.calibration, random);
+  const auto& filters = model.filters.by_color;
+  return filters.size() > 1 &&
+         std::any_of(filters.begin() + 1, filters.end(), [&](const auto& other) {
+           return by_vote(4, [&] {
+             return test.evicted(just(other.front()), filters.front(),
+                                 random.below(model.calibration.comb.bases()),
+                                 Comb(Comb::kMaxWidth)) != 0;
+           });
+         });
+}
+
+// Half of one color and half of another can just evict both. Three quarters of that cannot.
+bool some_filter_is_mixed(Core& core, const ColorModel& model, Random& random) {
+  L2Test test(core, model.calibration, random);
+  const auto evicts = [&](Pages sweep, Page target) {
+    return by_vote(3, [&] {
+      return test.evicted(just(target), sweep, random.below(model.calibration.comb.bases())) != 0;
+    });
+  };
+  return std::ranges::any_of(model.filters.by_color, [&](Pages filter) {
+    const std::size_t part = filter.size() * 3 / 4;
+    return !evicts(filter.first(part), filter.back()) || !evicts(filter.last(part), filter.front());
+  });
+}
 
 // A missing filter leaves its color's pages without one, and so does a doubled filter.
 Result<> test_filters(Core& core, const ColorModel& model, Pages pool, Random& random) {
@@ -20,12 +50,13 @@ Result<> test_filters(Core& core, const ColorModel& model, Pages pool, Random& r
   sample.resize(std::min(sample.size(), kTestPages));
   const auto colors = Classifier(model.calibration, model.filters).classify(core, sample, random);
   const auto unknown = static_cast<std::size_t>(std::ranges::count(colors, std::optional<Color>{}));
-  if (unknown > sample.size() / 256) {
+  if (unknown > sample.size() / 256 || comb_is_too_narrow(core, model, random) ||
+      some_filter_is_mixed(core, model, random)) {
     return fail(Cause::kColors,
-                fmt::format("found {} page colors, but {} of {} pages fit none of them. If that "
-                            "lasts, this CPU's L2 is too noisy or of an unknown design: please "
-                            "report it with the output of lscpu",
-                            model.filters.colors(), unknown, sample.size()));
+                fmt::format("the {} page colors that were found do not sort all pages cleanly. If "
+                            "that lasts, this CPU's L2 is too noisy or of an unknown design: "
+                            "please report it with the output of lscpu",
+                            model.filters.colors()));
   }
   return {};
 }
@@ -42,6 +73,22 @@ Result<> try_learning(TaskRunner& runner, ColorModel& model, Pages pool, Random&
     tested = test_filters(core, model, pool, random);
   }));
   return tested;
+}
+
+// Noise can slip a wrong count past the tests, but hardly the same one twice.
+Result<> learn_until_sure(TaskRunner& runner, ColorModel& model, Pages pool, Random& random) {
+  Error error{Cause::kColors,
+              "each search found another number of page colors. If that lasts, please report it "
+              "with the output of lscpu"};
+  std::size_t last_count = 0;
+  for (int attempt = 0; attempt < kAttempts && error.cause != Cause::kStopped; ++attempt) {
+    if (const Result<> learned = try_learning(runner, model, pool, random); !learned) {
+      error = learned.error();
+    } else if (std::exchange(last_count, model.filters.colors()) == model.filters.colors()) {
+      return {};
+    }
+  }
+  return fail(error);
 }
 
 Pages part(Pages pages, std::size_t index) {
@@ -73,12 +120,7 @@ Result<ColorModel> learn_colors(TaskRunner& runner, const std::optional<Palette>
   CACHEX_TRY(runner.for_each(parts(*pool), false, [&](Core& core, std::size_t index) {
     core.populate(part(*pool, index));
   }));
-  Result<> learned = try_learning(runner, model, *pool, random);
-  for (int attempt = 1; attempt < kAttempts && !learned && learned.error().cause != Cause::kStopped;
-       ++attempt) {
-    learned = try_learning(runner, model, *pool, random);
-  }
-  CACHEX_TRY(learned);
+  CACHEX_TRY(learn_until_sure(runner, model, *pool, random));
   runner.tracker().calibrate(model.calibration);
   const Result<Naming> naming =
       name_colors(runner, model.calibration, model.filters, previous, random);

@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kHeader = "cachex palette 1";
 constexpr std::size_t kAnchorsPerColor = 9;
 constexpr std::size_t kCandidatesPerColor = 48;
+constexpr int kCounts = 8;
 
 struct Vote {
   std::vector<Color> filter_of;  // by the palette's color
@@ -23,15 +24,25 @@ class Namer {
   Namer(TaskRunner& runner, const Classifier& classifier, std::size_t colors, Random& random)
       : runner_(runner), classifier_(classifier), colors_(colors), random_(random) {}
 
-  // None unless most anchors of each color fall to one filter, and each to a different one.
+  // A new epoch costs every user of the palette its history, so one noisy count is not believed.
   Result<std::optional<Vote>> vote(const Palette& palette) {
-    if (palette.anchors.size() != colors_) {
-      return std::nullopt;
+    Result<std::optional<Vote>> outcome = std::nullopt;
+    for (int count = 0;
+         count < kCounts && palette.anchors.size() == colors_ && outcome && !*outcome; ++count) {
+      outcome = count_votes(palette);
     }
+    return outcome;
+  }
+
+  // None unless most anchors of each color fall to one filter, and each to a different one.
+  Result<std::optional<Vote>> count_votes(const Palette& palette) {
     std::vector<std::vector<std::optional<Color>>> ballots(colors_);
     CACHEX_TRY(runner_.for_each(1, false, [&](Core& core, std::size_t) {
+      // One at a time: anchors of one color would evict each other.
       for (Color color = 0; color < colors_; ++color) {
-        ballots[color] = classifier_.classify(core, palette.anchors[color], random_);
+        for (const Page anchor : palette.anchors[color]) {
+          ballots[color].push_back(classifier_.classify(core, just(anchor), random_).front());
+        }
       }
     }));
     Vote vote;

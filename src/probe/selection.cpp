@@ -95,7 +95,8 @@ WindowPlan Selection::plan() const {
     const Pages pages = strip.group->pages;
     const Pages canary = Pages(sets_.by_color[strip.color].pushers).first(1);
     const Pages pushers = Pages(sets_.by_color[strip.color].pushers).subspan(1);
-    plan.prime.insert(plan.prime.end(), {{kFlush, pages, slots}, {kFlush, canary, slots}, {kTouch, canary, slots}});
+    plan.prime.insert(plan.prime.end(),
+                      {{kFlush, pages, slots}, {kFlush, canary, slots}, {kTouch, canary, slots}});
     append_fill(plan.prime, pages, pushers, slots);
     // A victim cache takes longer to settle: this cuts the zero window's loss by a third.
     if (!sets_.needs_helper) {

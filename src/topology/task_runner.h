@@ -19,7 +19,9 @@ struct Pace {
 };
 
 inline Error no_helper() {
-  return {Cause::kTopology, "this CPU needs two cores that share an LLC, and cachex has none now. Allow it more vCPUs"};
+  return {
+      Cause::kTopology,
+      "this CPU needs two cores that share an LLC, and cachex has none now. Allow it more vCPUs"};
 }
 
 // Spreads long work over cores in short batches. Between them it hands the machine back to its

@@ -10,9 +10,10 @@ using namespace std::chrono_literals;
 
 constexpr Duration kAnswerWithin = 50ms;
 constexpr Duration kWorkHalfLife = 1s;
-// Checks between samples see to domains. Cores, and vCPUs that gave no answer, wait for these.
+// A change of domain is followed at once. Other changes wait: unseen, unanswered, or only of core.
 constexpr Duration kRediscoverAfter = 60s;
 constexpr Duration kRetryMissingAfter = 10s;
+constexpr Duration kRecheckCoresAfter = 500ms;
 
 }  // namespace
 
@@ -99,6 +100,9 @@ TopologyTracker::Verdict TopologyTracker::check(Check scope) {
     } else if (!agrees(distance)) {
       rediscover();
       return Verdict::kChanged;
+    } else if ((distance < Distance::kSameLlc) !=
+               (topology_.core_of.at(pair.first) == topology_.core_of.at(pair.second))) {
+      next_discovery_ = std::min(next_discovery_, machine_.now() + kRecheckCoresAfter);
     }
   }
   return verdict;
