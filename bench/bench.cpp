@@ -18,10 +18,10 @@ void report(const std::string& what, const std::string& measured, const std::str
   static_cast<void>(std::fflush(stdout));
 }
 
-std::shared_ptr<EvictionSets> Probe::build(std::size_t groups_per_color) {
+std::shared_ptr<EvictionSets> Probe::build() {
   SetBuilder builder(runner, 256 * kMiB, random.fork(), [](const std::string&) {});
   auto sets = must(builder.begin(std::nullopt));
-  must(builder.complete(groups_per_color));
+  must(builder.complete());
   return sets;
 }
 

@@ -39,7 +39,7 @@ T must(Result<T> result) {
 
 // The real machine, with eviction sets on demand.
 struct Probe {
-  std::shared_ptr<EvictionSets> build(std::size_t groups_per_color = 8);
+  std::shared_ptr<EvictionSets> build();
   // A monitor on newly built sets.
   Monitor monitor();
   void sleep(Duration duration) { machine.sleep_until(machine.now() + duration); }

@@ -41,7 +41,8 @@ Cost steady_cost(int domains) {
             ratio<std::size_t>(metrics.text().size(), 1024)};
     return false;
   };
-  Coordinator(vm, {}, Coordinator::Manner::kBrisk, Random(1), {observe}).run();
+  Coordinator(vm, Coordinator::Manner::kBrisk, Random(1), {[] { return ProbeSettings{}; }, observe})
+      .run();
   return cost;
 }
 

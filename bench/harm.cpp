@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "bench.h"
+#include "platform/quantile.h"
 #include "probe/capacity.h"
 
 namespace cachex::bench {
@@ -12,9 +13,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kSamplesEach = 300;
+// The agent's rate rests on many windows too.
+constexpr int kWindows = 8;
 
 struct Trial {
   double rate;
+  double rate_of_last_window;
   double victim;
   double victim_again;
 };
@@ -41,8 +45,11 @@ double spearman(const std::vector<Trial>& trials, double Trial::* first, double 
 
 void report_correlation(const std::string& when, const std::vector<Trial>& trials) {
   const double correlation = spearman(trials, &Trial::rate, &Trial::victim);
-  report(fmt::format("Spearman of one window's rate and the victim's time, {}", when),
-         fmt::format("{:.2f}; the victim and its next run {:.2f} ({} samples)", correlation,
+  report(fmt::format("Spearman of the rate and the victim's time, {}", when),
+         fmt::format("{:.2f} from {} windows, {:.2f} from one; the victim and its next run {:.2f} "
+                     "({} samples)",
+                     correlation, kWindows,
+                     spearman(trials, &Trial::rate_of_last_window, &Trial::victim),
                      spearman(trials, &Trial::victim, &Trial::victim_again), trials.size()),
          "0.7", correlation >= 0.7);
 }
@@ -57,9 +64,13 @@ void harm() {
   const Stress stress(probe.machine);
   const CpuId cpu = probe.machine.cpus().allowed.front();
 
-  // The victim chases pointers through half of the cache that it gets: sensitive both ways.
-  const std::size_t bytes =
-      must(measure_effective_bytes(probe.runner, cpu, sets->model.calibration, 256 * kMiB)) / 2;
+  // The victim chases pointers through a little more than the cache that it gets. One that fits
+  // well inside hardly notices neighbors.
+  std::vector<std::size_t> sizes(5);
+  std::ranges::generate(sizes, [&] {
+    return must(measure_effective_bytes(probe.runner, cpu, sets->model.calibration, 256 * kMiB));
+  });
+  const std::size_t bytes = median(sizes) * 5 / 4;
   const auto arena = probe.machine.new_arena();
   const std::vector<Page> pages = must(arena->grow(bytes / kPageBytes));
   must(probe.runner.on(cpu, [&](Core& core) { core.populate(pages); }));
@@ -80,12 +91,20 @@ void harm() {
     stress.turn(on);
     probe.sleep(50ms);
     probe.tracker.refresh();
-    const Cycle cycle = monitor.run_cycle({.longest = 0s});
-    if (const auto sample = std::ranges::find(cycle.samples, cpu, &Sample::llc);
-        sample != cycle.samples.end()) {
-      Pool pool;
-      pool.add(*sample);
-      trials.at(on ? 1 : 0).push_back({pool.rate().per_second, run_victim(), run_victim()});
+    Pool all;
+    Pool last;
+    for (int window = 0; window < kWindows; ++window) {
+      const Cycle cycle = monitor.run_cycle({.longest = 0s});
+      if (const auto sample = std::ranges::find(cycle.samples, cpu, &Sample::llc);
+          sample != cycle.samples.end()) {
+        all.add(*sample);
+        last = {};
+        last.add(*sample);
+      }
+    }
+    if (all.rate().readings > 0) {
+      trials.at(on ? 1 : 0)
+          .push_back({all.rate().per_second, last.rate().per_second, run_victim(), run_victim()});
     }
   }
   report("The victim", fmt::format("a pointer chase through {:.1f} MiB", ratio(bytes, kMiB)));

@@ -46,7 +46,8 @@ void classification() {
   double target = 0;
   for (int run = 0; run < 20; ++run) {
     Probe probe;
-    const ColorModel model = must(learn_colors(probe.runner, std::nullopt, probe.random));
+    const ColorModel model =
+        must(learn_colors(probe.runner, std::nullopt, 256 * kMiB, probe.random));
     const Classifier classifier(model.calibration, model.filters);
     const std::vector<Page> pages = must(model.arena->grow(kPages));
     must(probe.runner.for_each(1, false, [&](Core& core, std::size_t) {

@@ -6,8 +6,9 @@ VENV=$ROOT/build/venv
 
 # shellcheck disable=SC2034 # used by the scripts that source this
 {
-  BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libcli11-dev libexpected-dev libfmt-dev
-    libmicrohttpd-dev libspdlog-dev nlohmann-json3-dev prometheus-cpp-dev)
+  BUILD_PACKAGES=(g++ cmake ninja-build pkg-config libcli11-dev libcrypt-dev libexpected-dev
+    libfmt-dev libgnutls28-dev libmicrohttpd-dev libspdlog-dev libyaml-cpp-dev nlohmann-json3-dev
+    prometheus-cpp-dev zlib1g-dev)
   DEVELOPER_PACKAGES=(ccache libgmock-dev libgtest-dev librapidcheck-dev python3 python3-venv)
 }
 

@@ -1,66 +1,200 @@
 #include "agent/agent.h"
 
 #include <spdlog/spdlog.h>
+#include <sys/signalfd.h>
 
 #include <csignal>
-#include <future>
 
-#include "agent/coordinator.h"
-#include "export/http_server.h"
-#include "export/metrics.h"
+#include "agent/back_off.h"
+#include "agent/logging.h"
+#include "agent/probe_thread.h"
+#include "export/listener.h"
+#include "export/status_page.h"
 #include "export/version.h"
-#include "platform/linux/linux_machine.h"
+#include "export/web_process.h"
 
 namespace cachex {
 namespace {
 
-constexpr Duration kStopWithin = std::chrono::milliseconds(700);
+using namespace std::chrono_literals;
 
-Site render(const Snapshot& snapshot) {
-  const auto text = [](const Snapshot& shown) {
-    MetricSet metrics;
-    add_snapshot(metrics, shown, {.taken = std::chrono::system_clock::now()});
-    return metrics.text();
-  };
-  return {text(snapshot), text(snapshot.expired()), snapshot.expires};
+constexpr Duration kStopWithin = 700ms;
+constexpr Duration kFileCheckInterval = 2s;
+// A web process that lasts this long was a success, and the next restart is immediate again.
+constexpr Duration kLastingWebProcess = 1min;
+
+// Before any thread starts, so that each inherits the mask.
+FileDescriptor take_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGPIPE}) {
+    sigaddset(&signals, signal);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  sigdelset(&signals, SIGPIPE);
+  return FileDescriptor(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 }
+
+// Logs what a poll found, and returns whether it found anything.
+bool reload(auto& file, bool at_once) {
+  if (!file.poll(at_once)) {
+    return false;
+  }
+  if (const auto error = file.error()) {
+    spdlog::error("Keeping the running settings: {}", *error);
+  } else {
+    spdlog::info("Reloaded {}", file.path().string());
+  }
+  return true;
+}
+
+// The main thread's loop: it passes settings to the probe, and pages to the web process.
+class Agent {
+ public:
+  explicit Agent(AgentOptions options) : options_(std::move(options)) {}
+
+  Result<> run() {
+    apply_settings();
+    for (const FileDescriptor& listener : options_.listeners) {
+      spdlog::info("cachex {} listens on {}{}", kVersion, local_address(listener),
+                   options_.web_config.value().certificate.empty() ? "" : " with TLS");
+    }
+    CACHEX_TRY(start_web_process());
+    probe_.emplace(options_.files, settings().probe);
+    for (int signal = 0; signal != SIGTERM && signal != SIGINT; signal = wait()) {
+      bool changed = reload_files(signal == SIGHUP);
+      if (std::optional<Snapshot> snapshot = probe_->take_snapshot()) {
+        snapshot_ = std::move(*snapshot);
+        history_.add(snapshot_);
+        changed = true;
+      }
+      if (changed && web_) {
+        web_->show(render());
+      }
+      tend_web_process();
+    }
+    spdlog::info("Stopping");
+    web_.reset();
+    // A worker that is starved of CPU time cannot be waited for. The kernel frees all that we hold.
+    if (!probe_->stop(kStopWithin)) {
+      std::_Exit(EXIT_SUCCESS);
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] const Settings& settings() const { return options_.config.value(); }
+
+  // Returns the signal that ended the wait, or 0.
+  int wait() {
+    std::array<pollfd, 3> watched = {{{signals_.get(), POLLIN, 0},
+                                      {probe_->descriptor(), POLLIN, 0},
+                                      web_ ? web_->interest() : pollfd{-1, 0, 0}}};
+    const Instant until = web_ ? next_file_check_ : std::min(next_file_check_, next_web_start_);
+    poll(watched.data(), watched.size(),
+         static_cast<int>(std::max<Duration>(until - steady_now(), 0s) / 1ms + 1));
+    signalfd_siginfo signal{};
+    return read(signals_.get(), &signal, sizeof(signal)) > 0 ? static_cast<int>(signal.ssi_signo)
+                                                             : 0;
+  }
+
+  void apply_settings() {
+    configure_logging(options_.log_level.value_or(settings().log_level),
+                      options_.log_format.value_or(settings().log_format));
+    for (const std::string& sentence : unavailable_features(settings())) {
+      spdlog::warn("{}", sentence);
+    }
+    if (probe_) {
+      probe_->configure(settings().probe);
+    }
+  }
+
+  // Returns whether it looked, after which the pages are rendered anew even if the probe is silent.
+  bool reload_files(bool at_once) {
+    if (!at_once && steady_now() < next_file_check_) {
+      return false;
+    }
+    next_file_check_ = steady_now() + kFileCheckInterval;
+    bool news = reload(options_.config, at_once);
+    if (news) {
+      apply_settings();
+    }
+    const WebSecurity before = options_.web_config.value();
+    news |= reload(options_.web_config, at_once);
+    // The listeners stay open, so clients wait in their queue for the new process.
+    if (before != options_.web_config.value()) {
+      web_.reset();
+    }
+    return news || steady_now() - snapshot_.taken > kFileCheckInterval;
+  }
+
+  Result<> start_web_process() {
+    web_started_ = steady_now();
+    auto started = WebProcess::start(
+        options_.listeners, {options_.telemetry_path, options_.web_config.value()}, render());
+    CACHEX_TRY(started);
+    web_ = std::move(*started);
+    return {};
+  }
+
+  void tend_web_process() {
+    if (web_ && !web_->pump()) {
+      spdlog::error("The web process died or hung: starting another");
+      web_.reset();
+      ++web_restarts_;
+      if (steady_now() - web_started_ > kLastingWebProcess) {
+        web_retry_.reset();
+      }
+      next_web_start_ = steady_now() + web_retry_.next();
+    }
+    if (!web_ && steady_now() >= next_web_start_) {
+      if (const Result<> started = start_web_process(); !started) {
+        spdlog::error("{}", started.error().message);
+        next_web_start_ = steady_now() + web_retry_.next();
+      }
+    }
+  }
+
+  [[nodiscard]] Site render() const {
+    const auto policy = [](const char* name, const PolicySettings& wanted) {
+      return FeatureState{name, wanted.enabled && !wanted.dry_run};
+    };
+    const AgentStatus status = {
+        .outputs = {{"bpf", settings().wants_bpf_maps()}},
+        .policies = {policy("scheduler", settings().scheduler),
+                     policy("page_cache", settings().page_cache)},
+        .config_is_good = !options_.config.error() && !options_.web_config.error(),
+        .web_restarts = web_restarts_};
+    MetricSet own;
+    add_agent_status(own, status);
+    add_process_metrics(own, web_ ? std::optional(web_->pid()) : std::nullopt);
+    const std::string own_text = own.text();
+    const auto taken = std::chrono::system_clock::now() - (steady_now() - snapshot_.taken);
+    const auto pages = [&](const Snapshot& snapshot) {
+      MetricSet metrics;
+      add_snapshot(metrics, snapshot, {settings().per_color_metrics, taken});
+      return Site::Pages{metrics.text() + own_text,
+                         status_page(snapshot, history_, status, options_.telemetry_path)};
+    };
+    return {pages(snapshot_), pages(snapshot_.expired()), snapshot_.expires};
+  }
+
+  AgentOptions options_;
+  FileDescriptor signals_ = take_signals();
+  std::optional<ProbeThread> probe_;
+  Snapshot snapshot_;
+  HeatMap history_;
+  Instant next_file_check_{};
+
+  std::unique_ptr<WebProcess> web_;
+  BackOff web_retry_{10ms, 10s};
+  Instant web_started_{};
+  Instant next_web_start_{};
+  std::uint64_t web_restarts_ = 0;
+};
 
 }  // namespace
 
-Result<> run_agent(const AgentOptions& options) {
-  // Before any thread starts, so that each inherits the mask.
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-
-  auto listener = listen_on(options.listen_address);
-  if (!listener) {
-    return fail(Cause::kSystem, listener.error());
-  }
-  spdlog::info("cachex {} listens on {}", kVersion, local_address(*listener));
-  const auto server = HttpServer::start(std::move(*listener), render({}));
-  CACHEX_TRY(server);
-
-  LinuxMachine machine(options.files);
-  Coordinator coordinator(machine, {}, Coordinator::Manner::kUnobtrusive, Random::unpredictable(),
-                          {.snapshot =
-                               [&](const Snapshot& snapshot) {
-                                 (*server)->show(render(snapshot));
-                                 return true;
-                               },
-                           .progress = [](const std::string& step) { spdlog::debug("{}", step); }});
-  const auto measuring = std::async(std::launch::async, [&] { coordinator.run(); });
-  int signal = 0;
-  sigwait(&signals, &signal);
-  spdlog::info("Stopping");
-  machine.stop();
-  // A worker that is starved of CPU time cannot be waited for. The kernel frees all that we hold.
-  if (measuring.wait_for(kStopWithin) == std::future_status::timeout) {
-    std::_Exit(EXIT_SUCCESS);
-  }
-  return {};
-}
+Result<> run_agent(AgentOptions options) { return Agent(std::move(options)).run(); }
 
 }  // namespace cachex

@@ -1,17 +1,26 @@
 #pragma once
 
 #include "config/settings.h"
-#include "export/listener.h"
+#include "config/watched_file.h"
+#include "export/site.h"
+#include "platform/linux/file_descriptor.h"
 #include "platform/linux/system_files.h"
 
 namespace cachex {
 
 struct AgentOptions {
-  ListenAddress listen_address;
+  WatchedFile<Settings> config;
+  WatchedFile<WebSecurity> web_config;
+  std::vector<FileDescriptor> listeners;
+  std::string telemetry_path;
   SystemFiles files;
+  // These win over the file's.
+  std::optional<LogLevel> log_level;
+  std::optional<LogFormat> log_format;
 };
 
-// Measures and serves until SIGTERM or SIGINT. A failing probe does not end it.
-Result<> run_agent(const AgentOptions& options);
+// Measures and serves until SIGTERM or SIGINT, and reloads on SIGHUP. A failing probe does not end
+// it. Call it on the main thread, before there is another.
+Result<> run_agent(AgentOptions options);
 
 }  // namespace cachex

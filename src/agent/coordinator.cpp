@@ -11,10 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kShortestInterval = 100ms;
-// Groups of one color disagree, so a color's rate rotates among several. More than kMostGroups in
-// all would cost too much memory.
-constexpr std::size_t kGroupsPerColor = 8;
-constexpr std::size_t kMostGroups = 128;
+constexpr Duration kSettingsInterval = 1200ms;
 // A build that lasts this long was a success, and the next failure starts the back-off anew.
 constexpr Duration kLastingBuild = 5min;
 constexpr Duration kMemoryRecheck = 30s;
@@ -27,7 +24,10 @@ Freshness freshness(const ProbeSettings& settings) {
   return {all_causes, std::max(all_causes, 4 * settings.pauses.interval + settings.interval)};
 }
 
-Error no_samples(const Cycle& cycle) {
+Error no_samples(const Cycle& cycle, const Topology& topology) {
+  if (topology.domains.empty()) {
+    return no_vcpu();
+  }
   if (cycle.lacks_helper) {
     return no_helper();
   }
@@ -56,39 +56,77 @@ void count(ProbeTotals& totals, const Cycle& cycle) {
 
 }  // namespace
 
-Coordinator::Coordinator(Machine& machine, const ProbeSettings& settings, Manner manner,
-                         Random random, Observer observer)
+Coordinator::Coordinator(Machine& machine, Manner manner, Random random, Owner owner)
     : machine_(machine),
-      settings_(settings),
       manner_(manner),
       random_(random),
-      observer_(std::move(observer)),
+      owner_(std::move(owner)),
       advertised_(machine.advertised()),
       tracker_(machine),
       runner_(machine, tracker_, [this](Duration duration) { return rest(duration); }),
-      monitor_(machine, tracker_, random_.fork()),
-      ledger_(settings.smoothing, freshness(settings)) {
+      monitor_(machine, tracker_, random_.fork()) {
   state_.cpu_model = advertised_.cpu_model;
+  ledger_.configure(settings_.smoothing, freshness(settings_));
 }
 
 void Coordinator::run() {
+  follow_settings();
+  tracker_.refresh();
   publish();
   while (running_) {
+    if (!settings_.enabled) {
+      switch_off();
+      continue;
+    }
     start_due_work();
-    rest((sets_ ? next_cycle_ : next_build_) - machine_.now());
+    rest(std::min((sets_ ? next_cycle_ : next_build_) - machine_.now(), kSettingsInterval));
   }
+}
+
+// Frees the sets, and returns when the probe is enabled again.
+void Coordinator::switch_off() {
+  spdlog::info("The probe is off");
+  sets_.reset();
+  monitor_.use(nullptr);
+  state_.failure.reset();
+  state_.last_success.reset();
+  state_.pinned_share = 0;
+  chased_.clear();
+  publish();
+  while (running_ && !settings_.enabled) {
+    rest(kSettingsInterval);
+  }
+  publish();
+}
+
+void Coordinator::follow_settings() {
+  const ProbeSettings before = std::exchange(settings_, owner_.settings());
+  if (settings_ == before) {
+    return;
+  }
+  ledger_.configure(settings_.smoothing, freshness(settings_));
+  tracker_.confine(settings_.cpus);
+  if (settings_.rebuild_interval != before.rebuild_interval) {
+    next_routine_build_ = last_build_ + random_.jitter(settings_.rebuild_interval);
+  }
+  // The change may be the remedy that a failed build was waiting for.
+  next_build_ = {};
+  retry_.reset();
+  next_cycle_ = std::min(next_cycle_, machine_.now() + kShortestInterval);
 }
 
 // Every wait goes through here, also those between the batches of a build, so cycles never stop.
 bool Coordinator::rest(Duration duration) {
   const Instant until = machine_.now() + duration;
   do {
-    running_ = running_ && machine_.sleep_until(sets_ ? std::min(until, next_cycle_) : until);
-    if (running_ && sets_ && machine_.now() >= next_cycle_) {
+    running_ =
+        running_ && machine_.sleep_until(sets_ && active() ? std::min(until, next_cycle_) : until);
+    follow_settings();
+    if (sets_ && active() && machine_.now() >= next_cycle_) {
       run_cycle();
     }
-  } while (running_ && machine_.now() < until);
-  return running_;
+  } while (active() && machine_.now() < until);
+  return active();
 }
 
 void Coordinator::run_cycle() {
@@ -108,16 +146,19 @@ void Coordinator::run_cycle() {
     }
   } else if (!state_.failure &&
              now - state_.last_success.value_or(last_build_) > freshness(settings_).all_causes) {
-    note_failure(no_samples(cycle));
+    note_failure(no_samples(cycle, tracker_.topology()));
   }
-  publish();
+  publish(cycle.samples);
 }
 
-void Coordinator::publish() {
+void Coordinator::publish(std::vector<Sample> samples) {
   Snapshot snapshot = state_;
+  snapshot.samples = std::move(samples);
+  snapshot.disabled = !settings_.enabled;
+  snapshot.online_cpus = tracker_.cpus().online.size();
   snapshot.taken = machine_.now();
   snapshot.expires = state_.last_success.value_or(Instant{}) + freshness(settings_).all_causes;
-  snapshot.topology = tracker_.topology();
+  snapshot.topology = sets_ ? tracker_.topology() : Topology{};
   snapshot.totals.regroupings = tracker_.regroupings();
   snapshot.llcs = ledger_.readings(snapshot.topology, snapshot.taken);
   for (LlcReading& llc : snapshot.llcs) {
@@ -132,7 +173,7 @@ void Coordinator::publish() {
     snapshot.geometry = {sets_->by_color.size(), sets_->ways,         sets_->model.naming.epoch,
                          sets_->verified_sets(), sets_->needs_helper, sets_->model.calibration};
   }
-  running_ = observer_.snapshot(snapshot) && running_;
+  running_ = owner_.snapshot(snapshot) && running_;
 }
 
 void Coordinator::note_failure(const Error& error) {
@@ -187,7 +228,7 @@ void Coordinator::build(std::optional<Rebuild> reason) {
   if (built) {
     last_build_ = machine_.now();
     next_routine_build_ = last_build_ + random_.jitter(settings_.rebuild_interval);
-  } else if (running_) {
+  } else if (active()) {
     note_failure(built.error());
     spdlog::info("Trying again in {}",
                  format_duration(std::chrono::round<std::chrono::seconds>(delay)));
@@ -197,7 +238,7 @@ void Coordinator::build(std::optional<Rebuild> reason) {
 
 Result<> Coordinator::build_and_adopt(bool routine) {
   runner_.set_pace(routine ? background_pace() : Pace::eager());
-  SetBuilder builder(runner_, settings_.memory_limit, random_.fork(), observer_.progress);
+  SetBuilder builder(runner_, settings_.memory_limit, random_.fork(), owner_.progress);
   const auto sets = builder.begin(sets_ ? std::optional(sets_->model.palette()) : std::nullopt);
   CACHEX_TRY(sets);
   // One group of each color is enough to begin with, unless the old sets still serve.
@@ -207,9 +248,12 @@ Result<> Coordinator::build_and_adopt(bool routine) {
   }
   runner_.set_pace(background_pace());
   const std::size_t colors = (*sets)->by_color.size();
-  const Result<> completed = builder.complete(std::min(kGroupsPerColor, kMostGroups / colors));
-  if (routine) {
+  const Result<> completed = builder.complete();
+  // Unfinished sets still serve if they are all that there is.
+  if (routine || !active()) {
     CACHEX_TRY(completed);
+  }
+  if (routine) {
     adopt(*sets);
   }
   build_bytes_ = builder.pool_bytes();
@@ -225,7 +269,8 @@ Result<> Coordinator::build_and_adopt(bool routine) {
 
 void Coordinator::adopt(std::shared_ptr<EvictionSets> sets) {
   const Naming& naming = sets->model.naming;
-  if (sets_ && naming.epoch != sets_->model.naming.epoch) {
+  if (const std::uint64_t before = std::exchange(epoch_, naming.epoch);
+      before != 0 && before != epoch_) {
     spdlog::info("Colors have new numbers, in epoch {}", naming.epoch);
     ledger_.forget_colors();
   }

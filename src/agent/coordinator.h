@@ -14,21 +14,23 @@ class Coordinator {
     kUnobtrusive,  // for ever, beside production work
     kBrisk,        // for a few seconds, while a person waits
   };
-  struct Observer {
+  struct Owner {
+    std::function<ProbeSettings()> settings;        // asked about once a second
     std::function<bool(const Snapshot&)> snapshot;  // false ends the run
     SetBuilder::Progress progress = [](const std::string&) {};
   };
 
-  Coordinator(Machine& machine, const ProbeSettings& settings, Manner manner, Random random,
-              Observer observer);
+  Coordinator(Machine& machine, Manner manner, Random random, Owner owner);
 
-  // Until the observer or the machine says stop.
+  // Until the owner or the machine says stop.
   void run();
 
  private:
   bool rest(Duration duration);
   void run_cycle();
-  void publish();
+  void publish(std::vector<Sample> samples = {});
+  void follow_settings();
+  void switch_off();
 
   void start_due_work();
   void build(std::optional<Rebuild> reason);
@@ -37,13 +39,14 @@ class Coordinator {
   void note_failure(const Error& error);
   void measure_capacity();
 
+  [[nodiscard]] bool active() const { return running_ && settings_.enabled; }
   [[nodiscard]] Pace background_pace() const;
 
   Machine& machine_;
   ProbeSettings settings_;
   Manner manner_;
   Random random_;
-  Observer observer_;
+  Owner owner_;
   Advertised advertised_;
   TopologyTracker tracker_;
   TaskRunner runner_;
@@ -51,6 +54,7 @@ class Coordinator {
   Ledger ledger_;
   std::shared_ptr<EvictionSets> sets_;
 
+  std::uint64_t epoch_ = 0;
   bool running_ = true;
   Snapshot state_;  // the parts of a snapshot that outlast a cycle
   Instant next_cycle_{};

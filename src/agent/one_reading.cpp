@@ -45,7 +45,9 @@ Result<Snapshot> take_one_reading(Machine& machine, ProbeSettings settings, Dura
                        : "Finishing");
     return left > 0s || (!has_sizes(snapshot) && -left < kLongestOvertime);
   };
-  Coordinator(machine, settings, Coordinator::Manner::kBrisk, random, {observe, progress}).run();
+  Coordinator(machine, Coordinator::Manner::kBrisk, random,
+              {[&] { return settings; }, observe, progress})
+      .run();
   return result;
 }
 

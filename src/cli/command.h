@@ -14,7 +14,10 @@ enum ExitStatus { kDone = 0, kFailed = 1, kWrongInput = 2 };
 using Action = std::function<ExitStatus()>;
 Action agent_command(CLI::App& command);
 Action probe_command(CLI::App& command);
+Action doctor_command(CLI::App& command);
+Action check_config_command(CLI::App& command);
 Action stress_command(CLI::App& command);
+Action web_process_command(CLI::App& command);
 
 CLI::Option* add_duration_option(CLI::App& command, Duration& value, Duration shortest,
                                  Duration longest, const std::string& help);

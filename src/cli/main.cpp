@@ -1,11 +1,10 @@
 #include <fmt/format.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
 
 #include "cli/command.h"
 #include "export/version.h"
+#include "export/web_process.h"
 
 namespace cachex {
 namespace {
@@ -19,14 +18,16 @@ struct Command {
 constexpr std::array kCommands = {
     Command{"agent", "Measure continuously and serve the readings to Prometheus", agent_command},
     Command{"probe", "Measure once and explain the result", probe_command},
+    Command{"doctor", "Say what works on this machine, what does not, and the remedy",
+            doctor_command},
+    Command{"check-config", "Validate a configuration file and print the effective settings",
+            check_config_command},
     Command{"stress", "Load the cache for a while, to check the probe or try dashboards",
             stress_command},
+    Command{kWebProcessCommand, "", web_process_command},
 };
 
 int run(int argc, char** argv) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("cachex"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
-
   CLI::App app("Measures, from inside a VM, how hard other tenants churn its last-level cache.",
                "cachex");
   app.set_version_flag("--version", fmt::format("cachex {}", kVersion));
@@ -34,6 +35,7 @@ int run(int argc, char** argv) {
   std::map<CLI::App*, Action> actions;
   for (const Command& command : kCommands) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary);
+    parser->set_version_flag("--version", app.version());
     actions[parser] = command.declare(*parser);
   }
   try {

@@ -91,6 +91,30 @@ Result<> learn_until_sure(TaskRunner& runner, ColorModel& model, Pages pool, Ran
   return fail(error);
 }
 
+// Wherever the host has moved an anchor, it has some color. One that fits no filter proves a gap.
+Result<bool> lacks_a_color(TaskRunner& runner, const ColorModel& model,
+                           const std::optional<Palette>& previous, Random& random) {
+  const auto published = runner.machine().published_pages();
+  auto anchors = previous.value_or(Palette{}).anchors;
+  for (const auto& shared : published) {
+    std::ranges::move(parse_palette(shared->label(), shared->pages()).value_or(Palette{}).anchors,
+                      std::back_inserter(anchors));
+  }
+  const Classifier classifier(model.calibration, model.filters);
+  bool lacks = false;
+  CACHEX_TRY(runner.for_each(1, false, [&](Core& core, std::size_t) {
+    lacks = std::ranges::any_of(anchors, [&](Pages of_one_color) {
+      return 2 * std::ranges::count_if(
+                     of_one_color,
+                     [&](Page anchor) {
+                       return !classifier.classify(core, just(anchor), random).front();
+                     }) >
+             std::ssize(of_one_color);
+    });
+  }));
+  return lacks;
+}
+
 Pages part(Pages pages, std::size_t index) {
   const std::size_t first = index * kPagesPerTask;
   return pages.subspan(first, std::min(kPagesPerTask, pages.size() - first));
@@ -112,15 +136,23 @@ Result<std::vector<Page>> grow_within_memory(Machine& machine, Arena& arena, std
 }
 
 Result<ColorModel> learn_colors(TaskRunner& runner, const std::optional<Palette>& previous,
-                                Random& random) {
+                                std::size_t memory_limit, Random& random) {
   ColorModel model;
   model.arena = runner.machine().new_arena();
-  const auto pool = grow_within_memory(runner.machine(), *model.arena, kCalibrationPages);
-  CACHEX_TRY(pool);
-  CACHEX_TRY(runner.for_each(parts(*pool), false, [&](Core& core, std::size_t index) {
-    core.populate(part(*pool, index));
-  }));
-  CACHEX_TRY(learn_until_sure(runner, model, *pool, random));
+  // Free pages may lack a color that another process has just picked out of them. Each new pool
+  // digs deeper into the free list. If half of the memory limit lacks it, we go without.
+  Result<bool> lacking = true;
+  do {
+    model.pages += kCalibrationPages;
+    const auto pool = grow_within_memory(runner.machine(), *model.arena, kCalibrationPages);
+    CACHEX_TRY(pool);
+    CACHEX_TRY(runner.for_each(parts(*pool), false, [&](Core& core, std::size_t index) {
+      core.populate(part(*pool, index));
+    }));
+    CACHEX_TRY(learn_until_sure(runner, model, *pool, random));
+    lacking = lacks_a_color(runner, model, previous, random);
+    CACHEX_TRY(lacking);
+  } while (*lacking && 2 * model.pages * kPageBytes < memory_limit);
   runner.tracker().calibrate(model.calibration);
   const Result<Naming> naming =
       name_colors(runner, model.calibration, model.filters, previous, random);
@@ -133,6 +165,7 @@ Result<std::vector<std::vector<Page>>> allocate_by_color(TaskRunner& runner, Col
                                                          std::size_t count, Random& random) {
   const auto pages = grow_within_memory(runner.machine(), *model.arena, count);
   CACHEX_TRY(pages);
+  model.pages += count;
   const Classifier classifier(model.calibration, model.filters);
   std::vector<std::vector<std::optional<Color>>> colors(parts(*pages));
   std::vector<Random> randoms;

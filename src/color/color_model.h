@@ -7,6 +7,7 @@ namespace cachex {
 // What has been learned of the L2, with the memory that holds its filters.
 struct ColorModel {
   std::unique_ptr<Arena> arena;
+  std::size_t pages = 0;  // that the arena has grown by
   Calibration calibration;
   ColorFilters filters;  // in the palette's order
   Naming naming;
@@ -17,7 +18,7 @@ struct ColorModel {
 
 // Calibrates, measures the topology, finds every color and names it.
 Result<ColorModel> learn_colors(TaskRunner& runner, const std::optional<Palette>& previous,
-                                Random& random);
+                                std::size_t memory_limit, Random& random);
 
 // Adds `count` new pages to the model's arena, and returns them by color.
 Result<std::vector<std::vector<Page>>> allocate_by_color(TaskRunner& runner, ColorModel& model,

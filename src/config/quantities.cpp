@@ -29,6 +29,7 @@ constexpr std::array<TimeUnit, 7> kTimeUnits = {{
     {1ns, {"ns"}},
 }};
 
+constexpr std::size_t kLongestQuote = 60;
 constexpr Duration kLongest = 10 * 365 * 24h;
 
 // Takes a number and the word after it, in lower case, off the front of `text`.
@@ -48,16 +49,15 @@ std::optional<std::pair<double, std::string>> take_quantity(std::string_view& te
   std::string word(text.substr(0, text.find_first_of("0123456789. \t")));
   text.remove_prefix(word.size());
   skip_blanks();
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
-  return std::pair(value, word);
+  return std::pair(value, lower_case(word));
 }
 
 }  // namespace
 
 tl::expected<Duration, std::string> parse_duration(std::string_view text) {
   const auto refuse = [text](std::string_view why) {
-    return tl::unexpected(
-        fmt::format("{:?} {}: write a duration such as 500ms, 10s or 1m30s", text, why));
+    return tl::unexpected(fmt::format("{:?} {}: write a duration such as 500ms, 10s or 1m30s",
+                                      text.substr(0, kLongestQuote), why));
   };
   double nanoseconds = 0;
   do {
@@ -84,6 +84,49 @@ std::string format_duration(Duration duration) {
   const auto* unit = std::ranges::find_if(
       kTimeUnits, [&](const TimeUnit& candidate) { return duration % candidate.length == 0ns; });
   return duration == 0ns ? "0s" : fmt::format("{}{}", duration / unit->length, unit->names[0]);
+}
+
+tl::expected<std::size_t, std::string> parse_size(std::string_view text) {
+  const auto refuse = [text](std::string_view why) {
+    return tl::unexpected(fmt::format("{:?} {}: write a size such as 256MiB or 1G",
+                                      text.substr(0, kLongestQuote), why));
+  };
+  const auto quantity = take_quantity(text);
+  if (!quantity || !text.empty()) {
+    return refuse("is not a size");
+  }
+  auto [bytes, unit] = *quantity;
+  if (unit.ends_with('b')) {
+    unit.pop_back();
+  }
+  if (!unit.empty()) {
+    const std::size_t power = std::string_view("kmgt").find(unit.front());
+    if (power == std::string_view::npos || (unit.size() > 1 && unit.substr(1) != "i")) {
+      return refuse("has an unknown unit");
+    }
+    bytes *= std::pow(unit.size() > 1 ? 1024 : 1000, power + 1);
+  }
+  if (bytes > 0x1p50) {
+    return refuse("is larger than any memory");
+  }
+  return static_cast<std::size_t>(std::llround(bytes));
+}
+
+std::string format_size(std::size_t bytes) {
+  constexpr std::array<std::pair<std::size_t, const char*>, 6> kUnits = {{{1024 * kMiB, "GiB"},
+                                                                          {1'000'000'000, "GB"},
+                                                                          {kMiB, "MiB"},
+                                                                          {1'000'000, "MB"},
+                                                                          {1024, "KiB"},
+                                                                          {1, "B"}}};
+  const auto* unit = std::ranges::find_if(
+      kUnits, [&](const auto& candidate) { return bytes % candidate.first == 0; });
+  return fmt::format("{}{}", bytes / unit->first, unit->second);
+}
+
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
 }
 
 }  // namespace cachex

@@ -15,4 +15,10 @@ tl::expected<Duration, std::string> parse_duration(std::string_view text);
 // The shortest text that parse_duration reads as `duration`.
 std::string format_duration(Duration duration);
 
+// "256MiB" and "256Mi" count in 1024s, "1G" and "1 GB" in 1000s, as in Kubernetes.
+tl::expected<std::size_t, std::string> parse_size(std::string_view text);
+std::string format_size(std::size_t bytes);
+
+std::string lower_case(std::string text);
+
 }  // namespace cachex

@@ -11,6 +11,8 @@ struct Smoothing {
   TierBounds tier_bounds = {40, 120, 360};
   // Off, a tier is simply the grade of the current rate.
   bool steady_tiers = true;
+
+  bool operator==(const Smoothing&) const = default;
 };
 
 // How long a rate may be shown after its last window.
@@ -22,7 +24,10 @@ struct Freshness {
 // Turns samples into each domain's rates, tiers, ranks and totals.
 class Ledger {
  public:
-  Ledger(Smoothing smoothing, Freshness freshness) : smoothing_(smoothing), freshness_(freshness) {}
+  void configure(const Smoothing& smoothing, Freshness freshness) {
+    smoothing_ = smoothing;
+    freshness_ = freshness;
+  }
 
   // Call once a cycle, before that cycle's samples: it credits the time since the last call.
   void advance(Instant now, const Topology& topology, const std::map<CpuId, Duration>& busy_time);
@@ -52,7 +57,7 @@ class Ledger {
   [[nodiscard]] LlcReading reading(const LlcDomain& domain, Instant now) const;
 
   Smoothing smoothing_;
-  Freshness freshness_;
+  Freshness freshness_{};
   std::map<CpuId, Account> accounts_;  // by domain, also those that are gone for now
   std::map<CpuId, Duration> busy_time_;
   Instant advanced_{};

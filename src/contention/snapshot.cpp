@@ -8,6 +8,9 @@ bool Snapshot::up() const {
 }
 
 std::string_view Snapshot::down_reason() const {
+  if (disabled) {
+    return "disabled";
+  }
   if (failure) {
     return name(failure->cause);
   }

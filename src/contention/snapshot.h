@@ -74,16 +74,20 @@ struct Snapshot {
   std::optional<Instant> last_success;
   std::optional<Error> failure;  // why there is no reading, once that is known
 
+  bool disabled = false;
+
   std::string cpu_model;
+  std::size_t online_cpus = 0;
   std::optional<Geometry> geometry;
   Topology topology;
   double coverage = 0;      // the share of online vCPUs whose domain has a reading
   double pinned_share = 0;  // of the probe's pages
   std::vector<LlcReading> llcs;
+  std::vector<Sample> samples;  // of this cycle, unsmoothed
   ProbeTotals totals;
 
   [[nodiscard]] bool up() const;
-  // The failure's cause, "starting" before the first reading, or else "stale".
+  // "disabled", the failure's cause, "starting" before the first reading, or else "stale".
   [[nodiscard]] std::string_view down_reason() const;
   // What may still be shown after `expires`.
   [[nodiscard]] Snapshot expired() const;

@@ -1,40 +1,51 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <mutex>
-#include <string>
-#include <vector>
 
+#include "export/site.h"
 #include "platform/linux/file_descriptor.h"
 #include "platform/result.h"
-#include "platform/units.h"
 
 struct MHD_Daemon;
+struct MHD_Connection;
 
 namespace cachex {
 
-// Rendered ahead, so that a scrape never waits for the probe.
-struct Site {
-  std::string metrics;
-  // Served after `expires`, should no newer site have come.
-  std::string expired_metrics;
-  Instant expires{};
-};
-
+// Serves the latest Site, with one thread for each listener.
 class HttpServer {
  public:
-  static Result<std::unique_ptr<HttpServer>> start(FileDescriptor listener, Site site);
+  HttpServer(WebSettings settings, Site site);
   ~HttpServer();
 
+  Result<> serve(FileDescriptor listener);
   void show(Site site);
-  [[nodiscard]] std::string metrics() const;
 
  private:
-  HttpServer() = default;
+  struct Callbacks;
+  struct Reply {
+    unsigned status;
+    std::string body;
+    std::string type = "text/plain; charset=utf-8";
+  };
 
-  mutable std::mutex mutex_;
+  Reply reply_to(MHD_Connection* connection, std::string_view method, std::string_view path);
+  PasswordChecker::Verdict check_password(MHD_Connection* connection);
+  bool send(MHD_Connection* connection, Reply reply) const;
+  void opened(MHD_Connection* connection);
+  void forget(MHD_Connection* connection);
+
+  const WebSettings settings_;
+  std::vector<MHD_Daemon*> daemons_;
+
+  std::mutex mutex_;  // guards the next three
   Site site_;
-  MHD_Daemon* daemon_ = nullptr;
+  std::list<int> unproven_;  // sockets that have not got a page yet, the oldest first
+  std::size_t connections_ = 0;
+
+  std::mutex password_mutex_;
+  PasswordChecker passwords_;
 };
 
 }  // namespace cachex

@@ -27,22 +27,13 @@ Json each_color(const LlcReading& llc, auto value_of) {
 
 Json llc_json(const LlcReading& llc, const Snapshot& snapshot) {
   const Rates& rates = llc.rates;
-  std::map<CpuId, std::vector<CpuId>> cores;
   std::vector<CpuId> stacked;
-  for (const CpuId cpu : llc.domain.cpus) {
-    cores[snapshot.topology.core_of.at(cpu)].push_back(cpu);
-    if (snapshot.topology.stacked.contains(cpu)) {
-      stacked.push_back(cpu);
-    }
-  }
-  Json core_list = Json::array();
-  for (const auto& [core, cpus] : cores) {
-    core_list.push_back(cpus);
-  }
+  std::ranges::set_intersection(llc.domain.cpus, snapshot.topology.stacked,
+                                std::back_inserter(stacked));
   return {
       {"id", llc.domain.id()},
       {"cpus", llc.domain.cpus},
-      {"cores", core_list},
+      {"cores", snapshot.topology.cores_of(llc.domain)},
       {"stacked_cpus", stacked},
       {"ways", or_null(snapshot.geometry, &Geometry::ways)},
       {"eviction_rate", or_null(rates.all_causes, &Rate::per_second)},

@@ -1,5 +1,6 @@
 #include "export/listener.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <netdb.h>
 #include <sys/socket.h>
@@ -8,7 +9,7 @@
 #include <charconv>
 #include <memory>
 
-#include "platform/result.h"
+#include "platform/linux/system_files.h"
 
 namespace cachex {
 namespace {
@@ -106,6 +107,32 @@ tl::expected<FileDescriptor, std::string> listen_on(const ListenAddress& address
     }
   }
   return refuse(errno_text(error), error);
+}
+
+// The protocol is that of sd_listen_fds(3).
+tl::expected<std::vector<FileDescriptor>, std::string> systemd_listeners() {
+  const auto number_in = [](const char* variable) {
+    const char* text = secure_getenv(variable);
+    return static_cast<int>(number_after(text == nullptr ? "" : text, "").value_or(0));
+  };
+  if (number_in("LISTEN_PID") != getpid() || number_in("LISTEN_FDS") <= 0) {
+    return tl::unexpected(
+        std::string("systemd passed no socket. Start cachex from a .socket unit, or drop "
+                    "--web.systemd-socket"));
+  }
+  constexpr int kFirst = 3;
+  std::vector<FileDescriptor> listeners;
+  for (int socket = kFirst; socket - kFirst < number_in("LISTEN_FDS"); ++socket) {
+    int listening = 0;
+    socklen_t size = sizeof(listening);
+    if (getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) != 0 || listening == 0 ||
+        fcntl(socket, F_SETFL, O_NONBLOCK) != 0) {
+      return tl::unexpected(std::string(
+          "systemd passed a socket that does not listen. Use ListenStream= and Accept=no"));
+    }
+    listeners.emplace_back(socket);
+  }
+  return listeners;
 }
 
 std::string local_address(const FileDescriptor& socket) {

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <tl/expected.hpp>
+#include <vector>
 
 #include "platform/linux/file_descriptor.h"
 
@@ -16,6 +17,9 @@ struct ListenAddress {
 tl::expected<ListenAddress, std::string> parse_listen_address(const std::string& text);
 
 tl::expected<FileDescriptor, std::string> listen_on(const ListenAddress& address);
+
+// The sockets that systemd has passed to this process.
+tl::expected<std::vector<FileDescriptor>, std::string> systemd_listeners();
 
 // Where a socket listens, in the form that parse_listen_address reads.
 std::string local_address(const FileDescriptor& socket);

@@ -139,6 +139,7 @@ void add_health(MetricSet& metrics, const Snapshot& snapshot, const MetricOption
   }
   metrics.add("cachex_probe_cpu_coverage_ratio",
               "The share of online vCPUs whose domain has a fresh reading.", {}, snapshot.coverage);
+  metrics.add("cachex_online_cpus", "The number of online vCPUs.", {}, snapshot.online_cpus);
   metrics.add("cachex_probe_pinned_ratio",
               "The share of the probe's pages that the guest kernel cannot move or swap.", {},
               snapshot.pinned_share);

@@ -38,11 +38,7 @@ std::string indented_paragraph(const std::string& text) {
 }
 
 std::string rate_text(const std::optional<Rate>& rate) {
-  if (!rate) {
-    return "not measured";
-  }
-  return rate->is_lower_bound ? fmt::format("over {:.0f}", rate->per_second)
-                              : fmt::format("{:.0f} ± {:.0f}", rate->per_second, rate->uncertainty);
+  return rate ? format_rate(*rate) : "not measured";
 }
 
 class TextReport {

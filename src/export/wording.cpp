@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "contention/rank.h"
+#include "platform/cpu_list.h"
 
 namespace cachex {
 namespace {
@@ -40,16 +41,13 @@ std::string format_half_life(const Rate& rate) {
                      *half_life < 0.001 ? 2 : static_cast<int>(*half_life < 0.01));
 }
 
+std::string format_rate(const Rate& rate) {
+  return rate.is_lower_bound ? fmt::format("over {:.0f}", rate.per_second)
+                             : fmt::format("{:.0f} ± {:.0f}", rate.per_second, rate.uncertainty);
+}
+
 std::string format_cpus(std::span<const CpuId> cpus) {
-  std::vector<std::string> runs;
-  for (std::size_t first = 0, last = 0; first < cpus.size(); first = ++last) {
-    while (last + 1 < cpus.size() && number(cpus[last + 1]) == number(cpus[last]) + 1) {
-      ++last;
-    }
-    runs.push_back(first == last ? fmt::format("{}", number(cpus[first]))
-                                 : fmt::format("{}-{}", number(cpus[first]), number(cpus[last])));
-  }
-  return fmt::format("vCPU{} {}", cpus.size() == 1 ? "" : "s", fmt::join(runs, ","));
+  return fmt::format("vCPU{} {}", cpus.size() == 1 ? "" : "s", format_cpu_list(cpus));
 }
 
 std::string verdict(const LlcReading& llc) {

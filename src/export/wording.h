@@ -8,6 +8,7 @@
 namespace cachex {
 
 std::string format_bytes(std::size_t bytes);
+std::string format_rate(const Rate& rate);
 std::string format_half_life(const Rate& rate);
 // "vCPU 3" or "vCPUs 0-3,8".
 std::string format_cpus(std::span<const CpuId> cpus);

@@ -55,6 +55,32 @@ void GroupSearch::claim_pushers(LlcTest& test, ColorSets& sets, Group& group, st
   }
 }
 
+// In a hot set, others' lines stand in for the last few members. The group as it is then tells
+// congruent pages reliably, since no noise fills a whole set within one short trial.
+void GroupSearch::top_up(LlcTest& test, const ColorSets& sets, Group& group, std::size_t ways,
+                         std::size_t base) {
+  std::vector<Page> known = group.pages;
+  known.push_back(group.witness);
+  const auto belongs = [&](Page page, Pages others) {
+    return test.evicts(others, page, sets.pushers, base) &&
+           test.evicts_by_vote(2, others, page, sets.pushers, base);
+  };
+  for (std::size_t i = candidates_.size(); i-- > 0 && known.size() <= ways;) {
+    if (belongs(candidates_[i], known)) {
+      known.push_back(std::exchange(candidates_[i], candidates_.back()));
+      candidates_.pop_back();
+    }
+  }
+  for (std::size_t i = known.size(); i-- > 0 && known.size() > ways;) {
+    std::swap(known[i], known.back());
+    if (!test.evicts_by_vote(2, Pages(known).first(ways), known.back(), sets.pushers, base)) {
+      known.pop_back();
+    }
+  }
+  group.witness = known.back();
+  group.pages.assign(known.begin(), known.end() - 1);
+}
+
 void GroupSearch::verify(LlcTest& test, const ColorSets& sets, Group& group) const {
   const auto evict = [&](Pages pages, std::size_t base) {
     return test.evicts_by_vote(2, pages, group.witness, sets.pushers, base);
@@ -104,6 +130,10 @@ std::optional<Group> GroupSearch::find_group(Core& core, ColorSets& sets,
   group.pages.assign(minimal.begin(), minimal.end());
   candidates_.erase(candidates_.begin(), candidates_.begin() + std::ssize(minimal));
   claim_pushers(test, sets, group, base);
+  if (ways && group.pages.size() < *ways && 2 * group.pages.size() > *ways) {
+    top_up(test, sets, group, *ways, base);
+    claim_pushers(test, sets, group, base);
+  }
 
   if (group.pages.size() == ways.value_or(group.pages.size())) {
     verify(test, sets, group);

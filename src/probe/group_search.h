@@ -21,6 +21,8 @@ class GroupSearch {
   // Moves a page that belongs to none of the groups to the back of the candidates.
   bool draw_stranger(LlcTest& test, const ColorSets& sets, std::size_t base);
   void claim_pushers(LlcTest& test, ColorSets& sets, Group& group, std::size_t base);
+  void top_up(LlcTest& test, const ColorSets& sets, Group& group, std::size_t ways,
+              std::size_t base);
   void verify(LlcTest& test, const ColorSets& sets, Group& group) const;
 
   Calibration calibration_;

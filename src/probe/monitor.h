@@ -10,6 +10,8 @@ struct PauseSettings {
   Duration interval = std::chrono::seconds(5);
   // For how long. Zero never pauses: neighbor rates then need an idle guest.
   Duration longest = std::chrono::milliseconds(2);
+
+  bool operator==(const PauseSettings&) const = default;
 };
 
 // Why a window gave no sample.

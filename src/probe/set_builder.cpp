@@ -10,15 +10,21 @@ namespace {
 // A group takes the ways times the number of LLC sets behind one L2 set: 500 to 1,300 pages on the
 // CPUs that we know. The pool starts in that range and grows by half until groups turn up.
 constexpr std::size_t kFirstPagesPerColor = 768;
+// Groups of one color disagree, so a color's rate rotates among several. More than kMostGroups in
+// all would cost too much memory.
+constexpr std::size_t kGroupsPerColor = 8;
+constexpr std::size_t kMostGroups = 128;
 constexpr std::size_t kTrialColors = 8;
-constexpr int kAttemptsPerGroup = 6;
+// A color that is far hotter than the rest needs many, and is the one that matters most.
+constexpr int kAttemptsForFirstGroup = 48;
+constexpr int kAttemptsPerGroup = 8;
 constexpr int kTrialsAtTheLimit = 3;
 
 }  // namespace
 
 Result<std::shared_ptr<EvictionSets>> SetBuilder::begin(const std::optional<Palette>& previous) {
   progress_("Timing the caches and finding page colors");
-  Result<ColorModel> model = learn_colors(runner_, previous, random_);
+  Result<ColorModel> model = learn_colors(runner_, previous, memory_limit_, random_);
   CACHEX_TRY(model);
   sets_ = std::make_shared<EvictionSets>();
   sets_->model = std::move(*model);
@@ -40,8 +46,9 @@ Result<std::shared_ptr<EvictionSets>> SetBuilder::begin(const std::optional<Pale
   }
 }
 
-Result<> SetBuilder::complete(std::size_t groups_per_color) {
-  const Result<bool> filled = fill_to(groups_per_color);
+Result<> SetBuilder::complete(std::optional<std::size_t> groups_per_color) {
+  const Result<bool> filled =
+      fill_to(groups_per_color.value_or(std::min(kGroupsPerColor, kMostGroups / searches_.size())));
   sets_->model.arena->keep_only(sets_->pages_in_use());
   searches_.clear();
   CACHEX_TRY(filled);
@@ -50,7 +57,7 @@ Result<> SetBuilder::complete(std::size_t groups_per_color) {
 
 Result<> SetBuilder::grow_pool() {
   const std::size_t limit = memory_limit_ / kPageBytes;
-  const std::size_t room = limit - std::min(limit, kCalibrationPages + pool_pages_);
+  const std::size_t room = limit - std::min(limit, sets_->model.pages);
   const std::size_t count =
       std::min(room, pool_pages_ == 0 ? kFirstPagesPerColor * searches_.size() : pool_pages_ / 2);
   if (count == 0) {
@@ -59,8 +66,8 @@ Result<> SetBuilder::grow_pool() {
         fmt::format("found no LLC eviction set for some color in {} MiB. {}", memory_limit_ / kMiB,
                     runner_.tracker().crews(true).empty()
                         ? "This CPU may need two cores that share an LLC: allow cachex more vCPUs"
-                        : "If that lasts, this CPU's LLC is too noisy, too large or of an "
-                          "unknown design: please report it with the output of lscpu"));
+                        : "Raise probe.memory_limit. If that does not help, this LLC is too noisy "
+                          "or of an unknown design: please report it with the output of lscpu"));
   }
   const auto by_color = allocate_by_color(runner_, sets_->model, count, random_);
   CACHEX_TRY(by_color);
@@ -132,7 +139,8 @@ Result<bool> SetBuilder::fill_to(std::size_t groups_per_color) {
     for (Color color = 0; color < searches_.size(); ++color) {
       if (sets_->by_color[color].groups.size() < groups_per_color) {
         filled = false;
-        if (failures[color] < kAttemptsPerGroup) {
+        if (failures[color] <
+            (sets_->by_color[color].groups.empty() ? kAttemptsForFirstGroup : kAttemptsPerGroup)) {
           wanting.push_back(color);
         }
       }

@@ -18,7 +18,7 @@ class SetBuilder {
   // From nothing to one group of every color.
   Result<std::shared_ptr<EvictionSets>> begin(const std::optional<Palette>& previous);
   // Adds groups to the same sets, as far as it finds them, and gives back the unused pages.
-  Result<> complete(std::size_t groups_per_color);
+  Result<> complete(std::optional<std::size_t> groups_per_color = std::nullopt);
 
   [[nodiscard]] std::size_t pool_bytes() const { return pool_pages_ * kPageBytes; }
 

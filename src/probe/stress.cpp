@@ -39,7 +39,7 @@ Result<WorkingSet> any_pages(TaskRunner& runner, std::size_t count) {
 
 Result<WorkingSet> pages_of_color(TaskRunner& runner, std::size_t count, Color color,
                                   Random& random) {
-  Result<ColorModel> model = learn_colors(runner, std::nullopt, random);
+  Result<ColorModel> model = learn_colors(runner, std::nullopt, kMostBytes, random);
   CACHEX_TRY(model);
   if (color >= model->filters.colors()) {
     return fail(Cause::kColors, fmt::format("there is no color {}: choose one from 0 to {}", color,
@@ -47,7 +47,8 @@ Result<WorkingSet> pages_of_color(TaskRunner& runner, std::size_t count, Color c
   }
   auto by_color = allocate_by_color(runner, *model, count, random);
   CACHEX_TRY(by_color);
-  model->arena->keep_only((*by_color)[color]);
+  // The other pages are kept: given back, they would leave the guest's free list without this
+  // color.
   model->arena->pin((*by_color)[color]);
   return WorkingSet{std::move(model->arena), std::move((*by_color)[color])};
 }

@@ -34,11 +34,7 @@ Result<> TaskRunner::for_each(std::size_t count, bool with_helpers, const Task& 
     }
     std::vector<Crew> crews = tracker_.crews(with_helpers);
     if (crews.empty()) {
-      return fail(with_helpers
-                      ? no_helper()
-                      : Error{Cause::kTopology,
-                              "no vCPU has time for the probe. Check that /proc and /sys are "
-                              "mounted, and look for real-time tasks that never sleep"});
+      return fail(with_helpers ? no_helper() : no_vcpu());
     }
     crews.resize(std::min({crews.size(), pace_.crews, count - next}));
     CACHEX_TRY(run_and_rest(crews, [&](Core& core, std::size_t /*crew*/) {

@@ -18,6 +18,12 @@ struct Pace {
   static constexpr Pace gentle() { return {1, std::chrono::milliseconds(2), 3}; }
 };
 
+inline Error no_vcpu() {
+  return {Cause::kTopology,
+          "the probe has no vCPU to run on. Check probe.cpus and that /proc and /sys are mounted, "
+          "and look for real-time tasks that never sleep"};
+}
+
 inline Error no_helper() {
   return {
       Cause::kTopology,

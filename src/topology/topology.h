@@ -23,6 +23,19 @@ struct Topology {
   std::set<CpuId> stacked;         // vCPUs that take turns with another on one hardware thread
 
   bool operator==(const Topology&) const = default;
+
+  // The vCPUs of each of the domain's cores.
+  [[nodiscard]] std::vector<std::vector<CpuId>> cores_of(const LlcDomain& domain) const {
+    std::vector<std::vector<CpuId>> cores;
+    std::map<CpuId, std::size_t> index;
+    for (const CpuId cpu : domain.cpus) {
+      if (index.try_emplace(core_of.at(cpu), cores.size()).second) {
+        cores.emplace_back();
+      }
+      cores[index.at(core_of.at(cpu))].push_back(cpu);
+    }
+    return cores;
+  }
 };
 
 }  // namespace cachex

@@ -33,6 +33,10 @@ void TopologyTracker::refresh() {
         scaled(recent_work_[cpu], kept) + (earlier == before.end() ? 0s : total - earlier->second);
   }
   const Cpus known = std::exchange(cpus_, machine_.cpus());
+  if (!confined_to_.empty()) {
+    std::erase_if(cpus_.allowed,
+                  [&](CpuId cpu) { return std::ranges::count(confined_to_, cpu) == 0; });
+  }
   if (meter_ && (known != cpus_ || now >= next_discovery_)) {
     rediscover();
   }

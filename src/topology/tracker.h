@@ -17,6 +17,8 @@ class TopologyTracker {
 
   // Sets the scale of distances and measures the topology. It is empty until then.
   void calibrate(const Calibration& calibration);
+  // Keeps all work on these vCPUs, from the next refresh(). None means all.
+  void confine(std::vector<CpuId> cpus) { confined_to_ = std::move(cpus); }
   // Reads which vCPUs there are and how busy they have been. Call it before handing out work.
   void refresh();
   // Measures anew if some pair is not where it was.
@@ -44,6 +46,7 @@ class TopologyTracker {
 
   Machine& machine_;
   std::optional<DistanceMeter> meter_;
+  std::vector<CpuId> confined_to_;
   Cpus cpus_;
   Topology topology_;
   std::map<CpuId, Duration> busy_time_;

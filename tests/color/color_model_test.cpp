@@ -57,6 +57,16 @@ TEST(Palette, AnotherProcessGetsTheSameNumbers) {
   EXPECT_EQ(first.naming.epoch, second.naming.epoch);
 }
 
+TEST(Palette, RevealsAColorThatTheFreeListLacks) {
+  Rig rig(sim::toy());
+  const ColorModel first = rig.learn();
+  rig.vm.hierarchy.grant_colors(7);
+  rig.vm.at(rig.vm.now() + std::chrono::milliseconds(1), [&] { rig.vm.hierarchy.grant_colors(8); });
+  const ColorModel second = rig.learn();
+  EXPECT_EQ(second.pages, 2 * first.pages);
+  EXPECT_EQ(meaning(rig, first), meaning(rig, second));
+}
+
 TEST(Palette, NumbersOutlastSlowRemapping) {
   Rig rig(sim::toy());
   ColorModel model = rig.learn();

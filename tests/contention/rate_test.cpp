@@ -104,6 +104,8 @@ TEST(Rank, AHigherRankIsAlwaysSignificantlyHotter) {
 
 class LedgerTest : public testing::Test {
  protected:
+  LedgerTest() { ledger_.configure({}, {5s, 20s}); }
+
   LlcReading cycle(const std::vector<Sample>& samples, Duration after = 1s) {
     now_ += after;
     busy_[CpuId{0}] += after / 2;
@@ -115,7 +117,7 @@ class LedgerTest : public testing::Test {
   }
 
  private:
-  Ledger ledger_{{}, {5s, 20s}};
+  Ledger ledger_;
   Topology topology_{.domains = {{{CpuId{0}}}}, .core_of = {}, .stacked = {}};
   std::map<CpuId, Duration> busy_;
   Instant now_ = kStart;

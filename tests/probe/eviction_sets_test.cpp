@@ -36,6 +36,15 @@ TEST(EvictionSets, NoTwoGroupsAndNoPusherShareASet) {
   }
 }
 
+TEST(EvictionSets, AColorThatIsFarHotterThanTheRestGetsWholeGroupsToo) {
+  Rig rig(sim::toy());
+  rig.vm.neighbors = [](int, Instant) { return sim::Pressure{100, 20000, 3}; };
+  const auto sets = rig.build(2);
+  EXPECT_EQ(sets->ways, 8);
+  EXPECT_EQ(sets->groups(), 16);
+  EXPECT_EQ(sim::congruent_share(rig.vm.hierarchy, *sets), 1);
+}
+
 TEST(EvictionSets, OnlyThePagesInUseStayResident) {
   Rig rig(sim::toy());
   const auto sets = rig.build(2);
@@ -107,7 +116,7 @@ TEST(Stress, EndsOnTimeAndThePoisonerKeepsOneColor) {
   std::set<std::size_t> colors;
   value_of(stress_cache(vm, 5ms, Color{3}, random, [&](std::size_t) {
     began = vm.now();
-    for (const Page page : vm.guest_memory.resident) {
+    for (const Page page : vm.guest_memory.pinned) {
       colors.insert(vm.hierarchy.color_of(page));
     }
   }));

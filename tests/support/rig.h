@@ -35,7 +35,7 @@ struct Rig {
   }
 
   ColorModel learn(const std::optional<Palette>& previous = std::nullopt) {
-    return value_of(learn_colors(runner, previous, random));
+    return value_of(learn_colors(runner, previous, 256 * kMiB, random));
   }
 
   Result<Calibration> calibration() {

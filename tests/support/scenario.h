@@ -27,7 +27,9 @@ class Scenario {
       history.push_back(snapshot);
       return true;
     };
-    Coordinator(vm, settings, Coordinator::Manner::kUnobtrusive, Random(seed_), {keep}).run();
+    Coordinator(vm, Coordinator::Manner::kUnobtrusive, Random(seed_),
+                {[&] { return settings; }, keep})
+        .run();
     return history.back();
   }
 

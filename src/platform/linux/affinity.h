@@ -5,12 +5,9 @@
 
 #include <array>
 
-#include "platform/units.h"
+#include "platform/cpu_list.h"
 
 namespace cachex {
-
-// The kernel's largest NR_CPUS. One cpu_set_t holds only 1,024.
-inline constexpr int kMaxCpus = 8192;
 
 class Affinity {
  public:

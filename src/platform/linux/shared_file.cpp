@@ -14,7 +14,7 @@
 namespace cachex {
 namespace {
 
-constexpr std::size_t kMaxFileBytes = 64 * kMiB;
+constexpr std::size_t kMaxSharedBytes = 64 * kMiB;
 constexpr mode_t kReadOnly = 0444;
 
 tl::unexpected<Error> cannot_write(const std::filesystem::path& path, const std::string& why) {
@@ -97,7 +97,7 @@ std::unique_ptr<SharedPages> open_shared_file(const std::filesystem::path& path)
   const auto bytes = static_cast<std::size_t>(status.st_size);
   const bool trusted = (status.st_uid == geteuid() || status.st_uid == directory.st_uid) &&
                        (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-  if (!trusted || !S_ISREG(status.st_mode) || !on_tmpfs(file) || bytes > kMaxFileBytes) {
+  if (!trusted || !S_ISREG(status.st_mode) || !on_tmpfs(file) || bytes > kMaxSharedBytes) {
     return nullptr;
   }
   Result<Mapping> mapping = Mapping::create(bytes / kPageBytes, PROT_READ, file.get());

@@ -9,7 +9,7 @@
 #include <limits>
 #include <sstream>
 
-#include "platform/linux/affinity.h"
+#include "platform/cpu_list.h"
 
 namespace cachex {
 namespace {
@@ -18,12 +18,6 @@ namespace fs = std::filesystem;
 
 // Tasks stalled on memory for this percentage of the last ten seconds.
 constexpr std::uint64_t kPressurePercent = 5;
-
-std::string read_file(const fs::path& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return std::move(text).str();
-}
 
 // The rest of the first line that starts with `key`.
 std::optional<std::string_view> text_after(std::string_view text, std::string_view key) {
@@ -37,7 +31,7 @@ std::optional<std::string_view> text_after(std::string_view text, std::string_vi
 }
 
 std::optional<std::uint64_t> read_number(const fs::path& path) {
-  return number_after(read_file(path), "");
+  return number_after(read_system_file(path), "");
 }
 
 struct MemoryController {
@@ -55,28 +49,33 @@ constexpr std::array<MemoryController, 3> kMemoryControllers = {{
      "total_inactive_file "},
 }};
 
-// The least room that our cgroup or one above it has left.
-std::size_t cgroup_room(const fs::path& sysfs, const std::string& membership,
-                        const MemoryController& controller) {
-  std::size_t room = std::numeric_limits<std::size_t>::max();
-  const std::size_t marker = membership.find(controller.marker);
-  if (marker == std::string::npos) {
-    return room;
+// The directories of our cgroup and of each above it.
+std::vector<fs::path> cgroup_directories(const SystemFiles& files, std::string_view marker,
+                                         std::string_view mount) {
+  const std::string membership = read_system_file(files.procfs / "self/cgroup");
+  const std::size_t found = membership.find(marker);
+  if (found == std::string::npos) {
+    return {};
   }
-  const std::size_t start = marker + controller.marker.size();
-  for (fs::path group = membership.substr(start, membership.find('\n', start) - start);;
-       group = group.parent_path()) {
-    const fs::path directory = sysfs / controller.mount / group;
-    if (const auto limit = read_number(directory / controller.limit)) {
-      const auto used = read_number(directory / controller.usage).value_or(0);
-      const auto reclaimable =
-          number_after(read_file(directory / "memory.stat"), controller.reclaimable).value_or(0);
-      room = std::min(room, *limit - std::min(*limit, used - std::min(used, reclaimable)));
-    }
-    if (!group.has_relative_path()) {
-      return room;
-    }
+  const std::size_t start = found + marker.size();
+  std::vector<fs::path> directories = {files.sysfs / mount};
+  for (const fs::path& name :
+       fs::path(membership.substr(start, membership.find('\n', start) - start))) {
+    directories.push_back(directories.back() / name);
   }
+  return directories;
+}
+
+std::size_t room_in(const fs::path& cgroup, const MemoryController& controller) {
+  const auto limit = read_number(cgroup / controller.limit);
+  // Version 1 spells "no limit" as nearly 2^63, and memory.stat is slow to read.
+  if (!limit || *limit > std::uint64_t{1} << 62U) {
+    return std::numeric_limits<std::size_t>::max();
+  }
+  const auto used = read_number(cgroup / controller.usage).value_or(0);
+  const auto reclaimable =
+      number_after(read_system_file(cgroup / "memory.stat"), controller.reclaimable).value_or(0);
+  return *limit - std::min(*limit, used - std::min(used, reclaimable));
 }
 
 // The size of the highest cache level beyond L2 that sysfs lists for the vCPU.
@@ -104,25 +103,14 @@ std::optional<std::uint64_t> number_after(std::string_view text, std::string_vie
   return parsed ? std::optional(value) : std::nullopt;
 }
 
-std::vector<CpuId> parse_cpu_list(const std::string& text) {
-  std::vector<CpuId> cpus;
-  std::istringstream ranges(text);
-  for (std::string range; std::getline(ranges, range, ',');) {
-    const auto first = number_after(range, "");
-    const std::size_t dash = range.find('-');
-    const auto last = dash == std::string::npos ? first : number_after(range.substr(dash + 1), "");
-    if (!first || !last || *last < *first || *last >= kMaxCpus) {
-      return {};
-    }
-    for (auto cpu = *first; cpu <= *last; ++cpu) {
-      cpus.push_back(static_cast<CpuId>(cpu));
-    }
-  }
-  return cpus;
+std::string read_system_file(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return std::move(text).str();
 }
 
 std::vector<CpuId> SystemFiles::online_cpus() const {
-  std::vector<CpuId> cpus = parse_cpu_list(read_file(sysfs / "devices/system/cpu/online"));
+  std::vector<CpuId> cpus = parse_cpu_list(read_system_file(sysfs / "devices/system/cpu/online"));
   if (cpus.empty()) {
     for (const auto& [cpu, time] : busy_time()) {
       cpus.push_back(cpu);
@@ -156,22 +144,35 @@ std::map<CpuId, Duration> SystemFiles::busy_time() const {
 }
 
 MemoryState SystemFiles::memory() const {
-  const auto kibibytes = number_after(read_file(procfs / "meminfo"), "MemAvailable");
+  const auto kibibytes = number_after(read_system_file(procfs / "meminfo"), "MemAvailable");
   MemoryState state{
       .available_bytes = kibibytes ? *kibibytes * 1024 : std::numeric_limits<std::size_t>::max(),
-      .under_pressure =
-          number_after(read_file(procfs / "pressure/memory"), "some avg10=") >= kPressurePercent};
-  const std::string membership = read_file(procfs / "self/cgroup");
+      .under_pressure = number_after(read_system_file(procfs / "pressure/memory"), "some avg10=") >=
+                        kPressurePercent};
   for (const MemoryController& controller : kMemoryControllers) {
-    state.available_bytes =
-        std::min(state.available_bytes, cgroup_room(sysfs, membership, controller));
+    for (const fs::path& cgroup : cgroup_directories(*this, controller.marker, controller.mount)) {
+      state.available_bytes = std::min(state.available_bytes, room_in(cgroup, controller));
+    }
   }
   return state;
 }
 
+// Without a quota these files say "max" and "-1", neither of which is an unsigned number.
+bool SystemFiles::has_cpu_quota() const {
+  const auto set_in = [&](std::string_view marker, std::string_view mount, std::string_view file) {
+    return std::ranges::any_of(
+        cgroup_directories(*this, marker, mount),
+        [&](const fs::path& cgroup) { return read_number(cgroup / file).has_value(); });
+  };
+  return set_in("0::/", "fs/cgroup", "cpu.max") ||
+         set_in(":cpu:/", "fs/cgroup/cpu", "cpu.cfs_quota_us") ||
+         set_in(":cpu,cpuacct:/", "fs/cgroup/cpu", "cpu.cfs_quota_us");
+}
+
 Advertised SystemFiles::advertised() const {
   Advertised told;
-  told.cpu_model = text_after(read_file(procfs / "cpuinfo"), "model name").value_or("unknown");
+  told.cpu_model =
+      text_after(read_system_file(procfs / "cpuinfo"), "model name").value_or("unknown");
   for (const CpuId cpu : online_cpus()) {
     if (const auto bytes = llc_bytes(sysfs, cpu)) {
       told.llc_bytes[cpu] = *bytes;

@@ -15,13 +15,14 @@ struct SystemFiles {
   [[nodiscard]] std::vector<CpuId> online_cpus() const;
   [[nodiscard]] std::map<CpuId, Duration> busy_time() const;
   [[nodiscard]] MemoryState memory() const;
+  [[nodiscard]] bool has_cpu_quota() const;
   [[nodiscard]] Advertised advertised() const;
 };
 
 // The number after `key` at the start of a line. It does not allocate.
 std::optional<std::uint64_t> number_after(std::string_view text, std::string_view key);
 
-// The kernel's format, as in "0-3,8". Empty if malformed.
-std::vector<CpuId> parse_cpu_list(const std::string& text);
+// Empty if it cannot be read.
+std::string read_system_file(const std::filesystem::path& path);
 
 }  // namespace cachex

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "platform/cpu_list.h"
 #include "platform/linux/idle_witness.h"
 #include "support/scratch_tree.h"
 
@@ -56,7 +57,7 @@ TEST_F(SystemFilesTest, MemoryIsTheLeastOfTheMachineAndEveryCgroupAbove) {
 }
 
 TEST(CpuList, AMalformedOneIsEmpty) {
-  for (const char* bad : {"", "x", "3-1", "0-", "0-99999999", "1,,2"}) {
+  for (const char* bad : {"", "x", "3-1", "0-", "0-99999999", "1,,2", "1x", "1 2", "-1"}) {
     EXPECT_TRUE(parse_cpu_list(bad).empty()) << bad;
   }
 }

@@ -1,0 +1,165 @@
+#include "agent/doctor.h"
+
+#include <fmt/format.h>
+
+#include "config/settings.h"
+#include "export/wording.h"
+#include "probe/set_builder.h"
+
+namespace cachex {
+namespace {
+
+using enum Finding::Status;
+
+constexpr std::size_t kPeakBytes = 320 * kMiB;
+
+// The probe's errors are a cause, a full stop and a remedy.
+Finding failure(std::string check, const Error& error) {
+  const std::size_t stop = error.message.find(". ");
+  return {std::move(check), kFail, error.message.substr(0, stop),
+          stop == std::string::npos ? "Run cachex doctor again" : error.message.substr(stop + 2)};
+}
+
+Finding topology(const TopologyTracker& tracker) {
+  std::vector<std::string> domains;
+  for (const LlcDomain& domain : tracker.topology().domains) {
+    domains.push_back(format_cpus(domain.cpus));
+  }
+  const std::string detail = fmt::format("{} LLC{} now: {}", domains.size(),
+                                         domains.size() == 1 ? "" : "s", fmt::join(domains, "; "));
+  if (tracker.coverage() < 1) {
+    return {"topology", kLimited,
+            fmt::format("{}. That is {:.0f} % of the vCPUs, so neighbor rates need an idle guest",
+                        detail, 100 * tracker.coverage()),
+            "Allow cachex every vCPU: check its cpuset and affinity"};
+  }
+  return {"topology", kOk, detail};
+}
+
+Finding pinning(EvictionSets& sets) {
+  const std::vector<Page> pages = sets.pages_in_use();
+  const std::size_t pinned = sets.model.arena->pin(pages);
+  if (pinned == pages.size()) {
+    return {"pinning", kOk, "the probe's pages can be pinned against compaction and swap"};
+  }
+  return {"pinning", kLimited,
+          fmt::format("{} of {} pages can be pinned; each move of the others costs a rebuild",
+                      pinned, pages.size()),
+          pinned == 0 ? "Allow io_uring (sysctl kernel.io_uring_disabled, or the seccomp profile), "
+                        "and 16 MiB of locked memory"
+                      : "Allow 16 MiB of locked memory (ulimit -l), or grant CAP_IPC_LOCK"};
+}
+
+void examine_probe(Machine& machine, Random random, std::vector<Finding>& findings) {
+  TopologyTracker tracker(machine);
+  TaskRunner runner(machine, tracker);
+  SetBuilder builder(runner, ProbeSettings{}.memory_limit, random, [](const std::string&) {});
+  const auto sets = builder.begin(std::nullopt);
+  if (const Result<> built = sets ? builder.complete() : fail(sets.error()); !built) {
+    const Cause cause = built.error().cause;
+    findings.push_back(failure(
+        cause == Cause::kTimer || cause == Cause::kUnsupported ? "cpu_and_timer" : "eviction_sets",
+        built.error()));
+    return;
+  }
+  EvictionSets& built = **sets;
+  const Calibration& found = built.model.calibration;
+  findings.push_back({"cpu_and_timer", kOk,
+                      fmt::format("{}: L2, LLC and DRAM take {:.0f}, {:.0f} and {:.0f} ticks",
+                                  machine.advertised().cpu_model, found.l2_ticks, found.llc_ticks,
+                                  found.dram_ticks)});
+  findings.push_back({"eviction_sets", kOk,
+                      fmt::format("{} colors, {} ways, built {}", built.by_color.size(), built.ways,
+                                  built.needs_helper ? "with a helper thread" : "by one thread")});
+  findings.push_back(topology(tracker));
+  findings.push_back(pinning(built));
+}
+
+Finding memory(const MemoryState& state) {
+  const std::string detail = format_bytes(state.available_bytes) + " available";
+  if (state.available_bytes < kPeakBytes) {
+    return {"memory", kLimited, detail + ", which may not hold a build",
+            "Free some, or raise the memory limit of cachex to 320 MiB"};
+  }
+  if (state.under_pressure) {
+    return {"memory", kLimited, detail + ", but under pressure, so routine rebuilds wait",
+            "See /proc/pressure/memory, and free some"};
+  }
+  return {"memory", kOk, detail};
+}
+
+Finding real_time(const Features& features) {
+  if (features.real_time == 0) {
+    return {"real_time", kOk, "pauses can hold other work off a domain"};
+  }
+  return {"real_time", kLimited,
+          fmt::format("SCHED_FIFO is denied ({}), so a busy guest spoils some pauses",
+                      errno_text(features.real_time)),
+          features.high_priority == 0
+              ? "Give the cgroup a cpu.rt_runtime_us, and turn off systemd's RestrictRealtime"
+              : "Grant CAP_SYS_NICE, or run as root"};
+}
+
+Finding cpu_quota(const Features& features) {
+  if (features.cpu_quota) {
+    return {"cpu_quota", kLimited,
+            "a CPU quota can throttle the probe, and such windows are dropped",
+            "Remove the CPU limit from cachex"};
+  }
+  return {"cpu_quota", kOk, "none"};
+}
+
+Finding bpf(const Features& features) {
+  if (features.bpf_maps != 0) {
+    return {"bpf", kLimited, "cannot create a map: " + errno_text(features.bpf_maps),
+            features.bpf_maps == ENOSYS ? "Boot a kernel with CONFIG_BPF_SYSCALL"
+                                        : "Grant CAP_BPF, or run as root"};
+  }
+  if (!features.bpffs_mounted) {
+    return {"bpf", kLimited, "maps work, but /sys/fs/bpf is not bpffs",
+            "mount -t bpf bpf /sys/fs/bpf"};
+  }
+  return {"bpf", kOk, "maps work, and bpffs is mounted"};
+}
+
+Finding sched_ext(const Features& features) {
+  if (!features.sched_ext) {
+    return {"sched_ext", kLimited, "this kernel lacks it",
+            "Boot Linux 6.12 or later with CONFIG_SCHED_CLASS_EXT"};
+  }
+  if (!features.other_scheduler.empty()) {
+    return {"sched_ext", kLimited,
+            fmt::format("the scheduler {:?} is running", features.other_scheduler),
+            "Only one can run: stop that one first"};
+  }
+  return {"sched_ext", kOk, "available"};
+}
+
+Finding kernel_module(const Features& features) {
+  if (features.module_loaded) {
+    return {"module", kOk, "loaded"};
+  }
+  if (!features.loads_modules) {
+    return {"module", kLimited, "this kernel loads no modules",
+            "Boot one with CONFIG_MODULES, and leave kernel.modules_disabled at 0"};
+  }
+  if (features.wants_signed_modules) {
+    return {"module", kLimited, "this kernel loads only signed modules",
+            "Enroll a signing key with mokutil, or turn off Secure Boot"};
+  }
+  return {"module", kLimited, "the kernel can load one, but this release ships none",
+          "None is needed for monitoring"};
+}
+
+}  // namespace
+
+std::vector<Finding> examine(Machine& machine, const Features& features, Random random) {
+  const MemoryState before_build = machine.memory();
+  std::vector<Finding> findings;
+  examine_probe(machine, random, findings);
+  findings.insert(findings.end(), {memory(before_build), real_time(features), cpu_quota(features),
+                                   bpf(features), sched_ext(features), kernel_module(features)});
+  return findings;
+}
+
+}  // namespace cachex

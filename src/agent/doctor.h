@@ -1,0 +1,21 @@
+#pragma once
+
+#include "platform/linux/features.h"
+#include "platform/random.h"
+
+namespace cachex {
+
+struct Finding {
+  // Only kFail means that there can be no reading.
+  enum class Status { kOk, kLimited, kFail };
+
+  std::string check;
+  Status status;
+  std::string detail;
+  std::string remedy = {};  // of every lack
+};
+
+// Builds eviction sets once, to see what works.
+std::vector<Finding> examine(Machine& machine, const Features& features, Random random);
+
+}  // namespace cachex

@@ -1,0 +1,54 @@
+#include "agent/probe_thread.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+
+#include "agent/coordinator.h"
+
+namespace cachex {
+
+ProbeThread::ProbeThread(const SystemFiles& files, ProbeSettings settings)
+    : machine_(files),
+      ready_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      settings_(std::move(settings)),
+      done_(std::async(std::launch::async, &ProbeThread::measure, this)) {}
+
+void ProbeThread::measure() {
+  const Coordinator::Owner owner = {
+      .settings =
+          [this] {
+            const std::scoped_lock lock(mutex_);
+            return settings_;
+          },
+      .snapshot =
+          [this](const Snapshot& snapshot) {
+            const std::scoped_lock lock(mutex_);
+            snapshot_ = snapshot;
+            eventfd_write(ready_.get(), 1);
+            return true;
+          },
+      .progress = [](const std::string& step) { spdlog::debug("{}", step); }};
+  Coordinator(machine_, Coordinator::Manner::kUnobtrusive, Random::unpredictable(), owner).run();
+}
+
+void ProbeThread::configure(const ProbeSettings& settings) {
+  const std::scoped_lock lock(mutex_);
+  settings_ = settings;
+}
+
+std::optional<Snapshot> ProbeThread::take_snapshot() {
+  if (done_.wait_for(Duration{}) == std::future_status::ready) {
+    done_.get();
+  }
+  const std::scoped_lock lock(mutex_);
+  eventfd_t count = 0;
+  eventfd_read(ready_.get(), &count);
+  return std::exchange(snapshot_, std::nullopt);
+}
+
+bool ProbeThread::stop(Duration patience) {
+  machine_.stop();
+  return done_.wait_for(patience) == std::future_status::ready;
+}
+
+}  // namespace cachex

@@ -1,0 +1,195 @@
+#include "config/settings.h"
+
+#include <fmt/format.h>
+#include <yaml-cpp/emitter.h>
+
+#include <charconv>
+#include <cmath>
+#include <set>
+
+#include "config/quantities.h"
+#include "config/yaml_file.h"
+#include "platform/cpu_list.h"
+
+namespace cachex {
+namespace {
+
+using namespace std::chrono_literals;
+
+// One key, bound to its field of a Settings.
+struct Option {
+  std::string key;
+  std::function<void(const YamlNode&)> read;
+  std::string text;  // of the value that the field had when it was bound
+};
+
+struct Section {
+  std::string key;
+  std::vector<Option> options;
+};
+
+Option flag(std::string key, bool& field) {
+  return {std::move(key), [&field](const YamlNode& node) { field = node.flag(); },
+          fmt::to_string(field)};
+}
+
+template <typename Enum>
+Option one_of(std::string key, Enum& field, const std::vector<std::string>& names) {
+  return {std::move(key),
+          [&](const YamlNode& node) { field = static_cast<Enum>(node.choice(names)); },
+          names.at(static_cast<std::size_t>(field))};
+}
+
+enum class Zero { kRefused, kMeansOff };
+
+template <typename T>
+Option quantity(std::string key, T& field, T least, T most, Zero zero, auto parse, auto format) {
+  const auto read = [=, &field](const YamlNode& node) {
+    const auto value = parse(node.text());
+    if (!value) {
+      node.refuse(value.error());
+    }
+    if ((*value < least || *value > most) && (zero == Zero::kRefused || *value != T{})) {
+      node.refuse(fmt::format("{} is out of range: choose {}from {} to {}", node.text(),
+                              zero == Zero::kMeansOff ? format(T{}) + ", or " : "", format(least),
+                              format(most)));
+    }
+    field = *value;
+  };
+  return {std::move(key), read, format(field)};
+}
+
+Option duration(std::string key, Duration& field, Duration least, Duration most,
+                Zero zero = Zero::kRefused) {
+  return quantity(std::move(key), field, least, most, zero, parse_duration, format_duration);
+}
+
+Option size(std::string key, std::size_t& field, std::size_t least, std::size_t most) {
+  return quantity(std::move(key), field, least, most, Zero::kRefused, parse_size, format_size);
+}
+
+Option cpus(std::string key, std::vector<CpuId>& field) {
+  const auto read = [&field](const YamlNode& node) {
+    std::set<CpuId> chosen;
+    const bool is_list = node.kind == YamlNode::Kind::kList;
+    if (is_list || lower_case(node.text()) != "all") {
+      for (const YamlNode& part : is_list ? std::span(node.items()) : just(node)) {
+        std::string text = part.text();
+        std::erase(text, ' ');
+        const std::vector<CpuId> listed = parse_cpu_list(text);
+        if (listed.empty()) {
+          part.refuse(
+              fmt::format("expected all, or vCPUs from 0 to {} such as 0-3,8", kMaxCpus - 1));
+        }
+        chosen.insert(listed.begin(), listed.end());
+      }
+      if (chosen.empty()) {
+        node.refuse("the list is empty: write all, or set probe.enabled to false");
+      }
+    }
+    field.assign(chosen.begin(), chosen.end());
+  };
+  return {std::move(key), read, field.empty() ? "all" : format_cpu_list(field)};
+}
+
+Option tier_bounds(std::string key, TierBounds& field) {
+  const auto read = [&field](const YamlNode& node) {
+    const std::string advice = "expected three rising rates above 0, such as [40, 120, 360]";
+    if (node.kind != YamlNode::Kind::kList || node.items().size() != field.size()) {
+      node.refuse(advice);
+    }
+    for (std::size_t i = 0; i < field.size(); ++i) {
+      const std::string_view text = node.items()[i].text();
+      double& bound = field.at(i);
+      const auto [end, error] = std::from_chars(text.begin(), text.end(), bound);
+      if (error != std::errc{} || end != text.end() || !std::isfinite(bound) ||
+          bound <= (i == 0 ? 0 : field.at(i - 1))) {
+        node.items()[i].refuse(advice);
+      }
+    }
+  };
+  return {std::move(key), read, fmt::format("[{}]", fmt::join(field, ", "))};
+}
+
+Option absolute_path(std::string key, std::string& field) {
+  const auto read = [&field](const YamlNode& node) {
+    if (!node.text().starts_with('/')) {
+      node.refuse("expected an absolute path");
+    }
+    field = node.text();
+  };
+  YAML::Emitter quoted_if_needed;
+  quoted_if_needed << field;
+  return {std::move(key), read, quoted_if_needed.c_str()};
+}
+
+std::vector<Section> sections_of(Settings& settings) {
+  ProbeSettings& probe = settings.probe;
+  return {
+      {"probe",
+       {flag("enabled", probe.enabled), duration("interval", probe.interval, 100ms, 1min),
+        duration("pause_interval", probe.pauses.interval, 1s, 1h),
+        duration("max_pause", probe.pauses.longest, 1ms, 10ms, Zero::kMeansOff),
+        duration("rebuild_interval", probe.rebuild_interval, 10s, 7 * 24h),
+        cpus("cpus", probe.cpus), size("memory_limit", probe.memory_limit, 32 * kMiB, 4096 * kMiB),
+        duration("ewma_half_life", probe.smoothing.half_life, 1s, 1h),
+        tier_bounds("tier_bounds", probe.smoothing.tier_bounds)}},
+      {"metrics", {flag("per_color", settings.per_color_metrics)}},
+      {"log",
+       {one_of("level", settings.log_level, kLogLevelNames),
+        one_of("format", settings.log_format, kLogFormatNames)}},
+      {"bpf",
+       {flag("enabled", settings.bpf_enabled), absolute_path("pin_path", settings.bpf_pin_path)}},
+      {"scheduler",
+       {flag("enabled", settings.scheduler.enabled), flag("dry_run", settings.scheduler.dry_run)}},
+      {"page_cache",
+       {flag("enabled", settings.page_cache.enabled), flag("dry_run", settings.page_cache.dry_run),
+        size("pool_size", settings.page_cache_pool_size, 16 * kMiB, 65536 * kMiB)}},
+  };
+}
+
+}  // namespace
+
+tl::expected<Settings, std::string> load_settings(const std::filesystem::path& path) {
+  Settings settings;
+  std::vector<std::string> paths;
+  YamlNode::Fields top_level;
+  for (const Section& section : sections_of(settings)) {
+    YamlNode::Fields fields;
+    for (const Option& option : section.options) {
+      fields.emplace_back(option.key, option.read);
+      paths.push_back(section.key + "." + option.key);
+    }
+    top_level.emplace_back(section.key,
+                           [fields, &paths](const YamlNode& node) { node.visit(fields, paths); });
+  }
+  return read_yaml(path, [&](const YamlNode& root) { root.visit(top_level, paths); }).map([&] {
+    return settings;
+  });
+}
+
+std::string to_yaml(const Settings& settings) {
+  Settings bound = settings;
+  std::string text;
+  for (const Section& section : sections_of(bound)) {
+    text += section.key + ":\n";
+    for (const Option& option : section.options) {
+      text += fmt::format("  {}: {}\n", option.key, option.text);
+    }
+  }
+  return text;
+}
+
+std::vector<std::string> unavailable_features(const Settings& settings) {
+  std::vector<std::string> sentences;
+  for (const auto& [key, enabled] :
+       {std::pair("bpf", settings.bpf_enabled), std::pair("scheduler", settings.scheduler.enabled),
+        std::pair("page_cache", settings.page_cache.enabled)}) {
+    if (enabled) {
+      sentences.push_back(fmt::format("{}.enabled has no effect: this release only monitors", key));
+    }
+  }
+  return sentences;
+}
+
+}  // namespace cachex

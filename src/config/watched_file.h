@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <tl/expected.hpp>
+
+namespace cachex {
+
+// Follows a file by reading it again, which sees edits, renames and swapped symlinks alike.
+template <typename T>
+class WatchedFile {
+ public:
+  using Loaded = tl::expected<T, std::string>;
+  using Load = Loaded (*)(const std::filesystem::path&);
+
+  // With an empty path it holds the defaults for ever.
+  static tl::expected<WatchedFile, std::string> open(const std::filesystem::path& path, Load load) {
+    return (path.empty() ? Loaded{} : load(path)).map([&](const T& value) {
+      return WatchedFile(path, load, value);
+    });
+  }
+
+  // Returns whether there is news: another value, or another error. Unless `at_once`, a change must
+  // be seen twice in a row, so that a half-written file is not taken for the new one.
+  bool poll(bool at_once) {
+    if (!rereadable_) {
+      return false;
+    }
+    const Loaded loaded = load_(path_);
+    const bool settled = std::exchange(last_seen_, loaded) == loaded;
+    if (!at_once && (!settled || loaded == accepted_)) {
+      return false;
+    }
+    accepted_ = loaded;
+    value_ = loaded.value_or(value_);
+    return true;
+  }
+
+  // The last good one.
+  [[nodiscard]] const T& value() const { return value_; }
+  [[nodiscard]] std::optional<std::string> error() const {
+    return accepted_ ? std::nullopt : std::optional(accepted_.error());
+  }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+ private:
+  WatchedFile(const std::filesystem::path& path, Load load, const T& value)
+      : path_(path),
+        rereadable_(is_regular_file(path)),
+        load_(load),
+        value_(value),
+        accepted_(value),
+        last_seen_(value) {}
+
+  std::filesystem::path path_;
+  bool rereadable_;  // a pipe would read as empty the second time
+  Load load_;
+  T value_;
+  Loaded accepted_;
+  Loaded last_seen_;
+};
+
+}  // namespace cachex

@@ -1,0 +1,13 @@
+// --web.config.file, in the format of the Prometheus exporter-toolkit.
+#pragma once
+
+#include <filesystem>
+
+#include "export/web_security.h"
+
+namespace cachex {
+
+// Reads the files that it names too. A setting that the server cannot honor is refused.
+tl::expected<WebSecurity, std::string> load_web_config(const std::filesystem::path& path);
+
+}  // namespace cachex

@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "config/quantities.h"
+#include "config/yaml_file.h"
+
+namespace cachex {
+namespace {
+
+constexpr std::size_t kLongestQuote = 60;
+
+std::string quoted_start(const std::string& text) {
+  return fmt::format("{:?}", text.substr(0, kLongestQuote));
+}
+
+std::string plain(const std::string& key) {
+  std::string lower = lower_case(key);
+  std::ranges::replace(lower, '-', '_');
+  return lower;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string unknown_key(const YamlNode& entry, const YamlNode::Fields& fields,
+                        const std::vector<std::string>& elsewhere) {
+  if (entry.key == "<<") {
+    return "merge keys (<<) are not supported: write the keys out";
+  }
+  const std::string key = plain(entry.key.substr(0, kLongestQuote));
+  for (const std::string& path : elsewhere) {
+    if (const std::size_t dot = path.find('.'); key == path || key == path.substr(dot + 1)) {
+      return fmt::format("key {} is in the wrong place: indent {} under {}:",
+                         quoted_start(entry.key), path.substr(dot + 1), path.substr(0, dot));
+    }
+  }
+  const auto nearest = std::ranges::min_element(fields, {}, [&](const auto& field) {
+    return field.first.find(key) == std::string::npos ? edit_distance(key, plain(field.first)) : 0;
+  });
+  return fmt::format("unknown key {}: the nearest valid one is {}", quoted_start(entry.path),
+                     nearest->first);
+}
+
+std::string found_instead(const YamlNode& node) {
+  switch (node.kind) {
+    case YamlNode::Kind::kEmpty:
+      return "nothing";
+    case YamlNode::Kind::kScalar:
+      return quoted_start(node.value);
+    case YamlNode::Kind::kList:
+      return "a list";
+    default:
+      return "keys";
+  }
+}
+
+}  // namespace
+
+void YamlNode::refuse(const std::string& cause) const {
+  throw YamlError(line, path.empty() ? cause : path + ": " + cause);
+}
+
+const std::string& YamlNode::text() const {
+  if (kind != Kind::kScalar) {
+    refuse("expected one value, found " + found_instead(*this));
+  }
+  return value;
+}
+
+const std::vector<YamlNode>& YamlNode::items() const {
+  if (kind != Kind::kList && kind != Kind::kEmpty) {
+    refuse("expected a list such as [a, b], found " + found_instead(*this));
+  }
+  return children;
+}
+
+const std::vector<YamlNode>& YamlNode::entries() const {
+  if (kind != Kind::kMap && kind != Kind::kEmpty) {
+    // The text is not repeated: under some keys it may be a password.
+    refuse(fmt::format("expected lines of \"key: value\", with a space after the colon, found {}",
+                       kind == Kind::kList ? "a list" : "plain text"));
+  }
+  return children;
+}
+
+bool YamlNode::flag() const {
+  const std::string word = lower_case(text());
+  const auto among = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::count(words, word) > 0;
+  };
+  if (among({"false", "no", "n", "off", "0"})) {
+    return false;
+  }
+  if (!among({"true", "yes", "y", "on", "1"})) {
+    refuse("expected true or false, found " + quoted_start(value));
+  }
+  return true;
+}
+
+std::size_t YamlNode::choice(const std::vector<std::string>& choices) const {
+  const auto found = std::ranges::find(choices, lower_case(text()), lower_case);
+  if (found == choices.end()) {
+    refuse(
+        fmt::format("expected one of {}, found {}", fmt::join(choices, ", "), quoted_start(value)));
+  }
+  return found - choices.begin();
+}
+
+void YamlNode::visit(const Fields& fields, const std::vector<std::string>& elsewhere) const {
+  std::map<std::string, int> seen;
+  for (const YamlNode& entry : entries()) {
+    const auto field = std::ranges::find(fields, plain(entry.key),
+                                         [](const auto& known) { return plain(known.first); });
+    if (field == fields.end()) {
+      throw YamlError(entry.line, unknown_key(entry, fields, elsewhere));
+    }
+    if (const auto [first, is_new] = seen.try_emplace(field->first, entry.line); !is_new) {
+      throw YamlError(entry.line, fmt::format("duplicate key {:?}, first on line {}", entry.key,
+                                              first->second));
+    }
+    field->second(entry);
+  }
+}
+
+}  // namespace cachex

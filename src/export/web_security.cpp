@@ -1,0 +1,127 @@
+#include "export/web_security.h"
+
+#include <arpa/inet.h>
+#include <crypt.h>
+#include <gnutls/crypto.h>
+#include <gnutls/x509.h>
+
+#include <algorithm>
+#include <memory>
+#include <regex>
+
+namespace cachex {
+namespace {
+
+// Two tries a second, after a burst of ten.
+constexpr Duration kPricePerTry = std::chrono::milliseconds(500);
+constexpr Duration kCredit = 10 * kPricePerTry;
+
+gnutls_datum_t datum(const std::string& text) {
+  return {reinterpret_cast<unsigned char*>(const_cast<char*>(text.data())),
+          static_cast<unsigned>(text.size())};
+}
+
+std::vector<std::string> alternative_names(const gnutls_datum_t& der) {
+  gnutls_x509_crt_t certificate = nullptr;
+  if (gnutls_x509_crt_init(&certificate) < 0) {
+    return {};
+  }
+  const std::unique_ptr<gnutls_x509_crt_int, void (*)(gnutls_x509_crt_t)> owner(
+      certificate, gnutls_x509_crt_deinit);
+  std::vector<std::string> names;
+  for (int index = 0, type = gnutls_x509_crt_import(certificate, &der, GNUTLS_X509_FMT_DER);
+       type >= 0; ++index) {
+    std::array<char, 4096> name{};
+    std::size_t size = name.size();
+    type = gnutls_x509_crt_get_subject_alt_name(certificate, index, name.data(), &size, nullptr);
+    std::array<char, INET6_ADDRSTRLEN> address{};
+    if (type == GNUTLS_SAN_DNSNAME || type == GNUTLS_SAN_RFC822NAME || type == GNUTLS_SAN_URI) {
+      names.emplace_back(name.data(), size);
+    } else if (type == GNUTLS_SAN_IPADDRESS && (size == 4 || size == 16)) {
+      names.emplace_back(
+          inet_ntop(size == 4 ? AF_INET : AF_INET6, name.data(), address.data(), address.size()));
+    }
+  }
+  return names;
+}
+
+bool matches_hash(const std::string& password, const std::string& hash) {
+  const auto scratch = std::make_unique<crypt_data>();
+  const char* computed =
+      crypt_rn(password.c_str(), hash.c_str(), scratch.get(), sizeof(crypt_data));
+  return computed != nullptr && gnutls_memcmp(computed, hash.c_str(), hash.size() + 1) == 0;
+}
+
+}  // namespace
+
+tl::expected<void, std::string> check_certificates(const WebSecurity& security) {
+  gnutls_certificate_credentials_t credentials = nullptr;
+  int status = gnutls_certificate_allocate_credentials(&credentials);
+  const std::unique_ptr<gnutls_certificate_credentials_st,
+                        void (*)(gnutls_certificate_credentials_t)>
+      owner(credentials, gnutls_certificate_free_credentials);
+  const gnutls_datum_t certificate = datum(security.certificate);
+  const gnutls_datum_t key = datum(security.key);
+  const gnutls_datum_t client_ca = datum(security.client_ca);
+  if (status >= 0) {
+    status =
+        gnutls_certificate_set_x509_key_mem(credentials, &certificate, &key, GNUTLS_X509_FMT_PEM);
+  }
+  if (status < 0) {
+    return tl::unexpected(std::string("cannot use the certificate and key: ") +
+                          gnutls_strerror(status));
+  }
+  if (client_ca.size > 0 &&
+      gnutls_certificate_set_x509_trust_mem(credentials, &client_ca, GNUTLS_X509_FMT_PEM) <= 0) {
+    return tl::unexpected(std::string("the client CA holds no PEM certificate"));
+  }
+  return {};
+}
+
+bool is_trusted_client(gnutls_session_int* session, const WebSecurity& security) {
+  std::string purpose = GNUTLS_KP_TLS_WWW_CLIENT;
+  gnutls_typed_vdata_st for_clients{GNUTLS_DT_KEY_PURPOSE_OID,
+                                    reinterpret_cast<unsigned char*>(purpose.data()), 0};
+  unsigned problems = 0;
+  if (gnutls_certificate_verify_peers(session, &for_clients, 1, &problems) < 0 || problems != 0) {
+    return false;
+  }
+  unsigned length = 0;
+  const gnutls_datum_t* chain = gnutls_certificate_get_peers(session, &length);
+  if (chain == nullptr || security.client_names.empty()) {
+    return chain != nullptr;
+  }
+  const std::vector<std::string> names = alternative_names(*chain);
+  return std::ranges::find_first_of(names, security.client_names) != names.end();
+}
+
+// Above cost 14, one wrong password would hold up scrapes for over a second.
+bool is_bcrypt_hash(const std::string& text) {
+  static const std::regex kBcrypt(R"(\$2[aby]\$(0[4-9]|1[0-4])\$[./A-Za-z0-9]{53})");
+  return std::regex_match(text, kBcrypt);
+}
+
+PasswordChecker::Verdict PasswordChecker::check(const std::string& user,
+                                                const std::string& password, Instant now) {
+  Digest digest{};
+  const bool digested =
+      gnutls_hash_fast(GNUTLS_DIG_SHA256, password.data(), password.size(), digest.data()) == 0;
+  if (digested && known_.contains(user) &&
+      gnutls_memcmp(known_.at(user).data(), digest.data(), digest.size()) == 0) {
+    return Verdict::kRight;
+  }
+  if (tries_paid_until_ + kPricePerTry > now + kCredit) {
+    return Verdict::kTooManyTries;
+  }
+  tries_paid_until_ = std::max(tries_paid_until_, now) + kPricePerTry;
+  // An unknown user takes as long as a known one.
+  const auto found = users_.find(user);
+  if (!matches_hash(password, (found == users_.end() ? users_.begin() : found)->second) ||
+      found == users_.end()) {
+    return Verdict::kWrong;
+  }
+  known_[user] = digest;
+  return Verdict::kRight;
+}
+
+}  // namespace cachex

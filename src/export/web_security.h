@@ -1,0 +1,50 @@
+// Who may read the pages: TLS, client certificates and passwords.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <tl/expected.hpp>
+#include <vector>
+
+#include "platform/units.h"
+
+struct gnutls_session_int;
+
+namespace cachex {
+
+struct WebSecurity {
+  // PEM. Without a certificate there is no TLS, and without a CA no client is asked for one.
+  std::string certificate;
+  std::string key;
+  std::string client_ca;
+  std::vector<std::string> client_names;  // if any, a client needs one as its alternative name
+  std::string tls_priorities;
+  std::map<std::string, std::string> users;  // to bcrypt hashes
+  std::map<std::string, std::string> headers;
+
+  bool operator==(const WebSecurity&) const = default;
+};
+
+tl::expected<void, std::string> check_certificates(const WebSecurity& security);
+bool is_trusted_client(gnutls_session_int* session, const WebSecurity& security);
+bool is_bcrypt_hash(const std::string& text);
+
+// bcrypt is slow on purpose, so this remembers the right passwords and rations the other tries.
+class PasswordChecker {
+ public:
+  enum class Verdict { kRight, kWrong, kTooManyTries };
+
+  explicit PasswordChecker(std::map<std::string, std::string> users) : users_(std::move(users)) {}
+
+  Verdict check(const std::string& user, const std::string& password, Instant now);
+
+ private:
+  using Digest = std::array<unsigned char, 32>;
+
+  std::map<std::string, std::string> users_;
+  std::map<std::string, Digest> known_;
+  Instant tries_paid_until_{};
+};
+
+}  // namespace cachex
