@@ -86,7 +86,6 @@ void window_independence() {
 
 void attribution() {
   Probe probe;
-  Monitor monitor = probe.monitor();
   const Stress stress(probe.machine);
   std::array<Pool, 2> all_causes;
   std::array<Pool, 2> neighbors;
@@ -94,8 +93,7 @@ void attribution() {
     const bool on = turn % 2 == 1;
     stress.turn(on);
     probe.sleep(30ms);
-    probe.tracker.refresh();
-    const Cycle cycle = monitor.run_cycle({.interval = 0s});
+    const Cycle cycle = probe.cycle({.interval = 0s});
     // In another LLC the load could show nothing.
     const LlcDomain& domain = probe.tracker.topology().domains.at(0);
     for (const Sample& sample : cycle.samples) {

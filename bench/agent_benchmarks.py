@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -40,6 +41,8 @@ def start() -> None:
             if metrics["cachex_probe_up"]:
                 times.append(time.monotonic() - began)
                 colors.append(int(metrics["cachex_colors"]))
+            else:
+                print(started.log(), file=sys.stderr)
     usual, good = Counter(colors).most_common(1)[0]
     report(f"Starts that read, with all {usual} colors", f"{good} of 100", "99", good >= 99)
     middle = statistics.median(times)
@@ -58,9 +61,9 @@ def poisoner() -> None:
     for color in colors:
         stress = [CACHEX, "stress", "--duration=1m", "--one-color", f"--color={color}"]
         with running(*stress) as load:
-            wait_for(lambda: "Reading" in load.log(), "the poisoner")
+            wait_for(lambda: "Reading" in load.log() or not load.check_alive(), "the poisoner")
             probe = [CACHEX, "probe", "--json", "--duration=10s"]
-            output = subprocess.run(probe, capture_output=True, check=True).stdout
+            output = subprocess.run(probe, stdout=subprocess.PIPE, check=True).stdout
         llc = json.loads(output)["llcs"][0]
         rates, ranks = llc["color_rates"], llc["color_ranks"]
         hottest += rates[color] == max(rates)
@@ -84,7 +87,7 @@ def cost_while(load: str, spinners: int) -> None:
                 running("timeout", str(seconds + 300), "sh", "-c", "while :; do :; done")
             )
         started = stack.enter_context(agent())
-        started.wait_until(lambda now: any("effective_bytes" in name for name in now), "the build")
+        started.wait_for_capacity()
         build = usage.cpu_seconds(started)
         began = time.monotonic()
         resident = []

@@ -22,13 +22,19 @@ std::shared_ptr<EvictionSets> Probe::build() {
   SetBuilder builder(runner, 256 * kMiB, random.fork(), [](const std::string&) {});
   auto sets = must(builder.begin(std::nullopt));
   must(builder.complete());
+  sets->model.arena->pin(sets->pages_in_use());
   return sets;
 }
 
-Monitor Probe::monitor() {
-  Monitor made(machine, tracker, random.fork());
-  made.use(build());
-  return made;
+Cycle Probe::cycle(const PauseSettings& pauses) {
+  if (!monitor_ || monitor_->needs_rebuild()) {
+    if (monitor_) {
+      fmt::print(stderr, "The sets broke: rebuilding\n");
+    }
+    monitor_.emplace(machine, tracker, random.fork()).use(build());
+  }
+  tracker.refresh();
+  return monitor_->run_cycle(pauses);
 }
 
 void Pool::add(const Sample& sample) {

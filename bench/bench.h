@@ -40,14 +40,17 @@ T must(Result<T> result) {
 // The real machine, with eviction sets on demand.
 struct Probe {
   std::shared_ptr<EvictionSets> build();
-  // A monitor on newly built sets.
-  Monitor monitor();
+  // Builds sets first if it has none that work.
+  Cycle cycle(const PauseSettings& pauses);
   void sleep(Duration duration) { machine.sleep_until(machine.now() + duration); }
 
   LinuxMachine machine;
   Random random = Random::unpredictable();
   TopologyTracker tracker{machine};
   TaskRunner runner{machine, tracker};
+
+ private:
+  std::optional<Monitor> monitor_;
 };
 
 // Windows pooled with equal weight.

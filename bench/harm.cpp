@@ -58,9 +58,7 @@ void report_correlation(const std::string& when, const std::vector<Trial>& trial
 
 void harm() {
   Probe probe;
-  const auto sets = probe.build();
-  Monitor monitor(probe.machine, probe.tracker, probe.random.fork());
-  monitor.use(sets);
+  const Calibration calibration = probe.build()->model.calibration;
   const Stress stress(probe.machine);
   const CpuId cpu = probe.machine.cpus().allowed.front();
 
@@ -68,7 +66,7 @@ void harm() {
   // well inside hardly notices neighbors.
   std::vector<std::size_t> sizes(5);
   std::ranges::generate(sizes, [&] {
-    return must(measure_effective_bytes(probe.runner, cpu, sets->model.calibration, 256 * kMiB));
+    return must(measure_effective_bytes(probe.runner, cpu, calibration, 256 * kMiB));
   });
   const std::size_t bytes = median(sizes) * 5 / 4;
   const auto arena = probe.machine.new_arena();
@@ -90,11 +88,10 @@ void harm() {
     const bool on = turn / 10 % 2 == 1;
     stress.turn(on);
     probe.sleep(50ms);
-    probe.tracker.refresh();
     Pool all;
     Pool last;
     for (int window = 0; window < kWindows; ++window) {
-      const Cycle cycle = monitor.run_cycle({.longest = 0s});
+      const Cycle cycle = probe.cycle({.longest = 0s});
       if (const auto sample = std::ranges::find(cycle.samples, cpu, &Sample::llc);
           sample != cycle.samples.end()) {
         all.add(*sample);

@@ -24,7 +24,7 @@ def load(port: int, per_second: float, seconds: float) -> list[float]:
 
 def frozen(stack: ExitStack, started: Agent) -> Agent:
     """Stopped and not ended between its turns, so that no turn holds a first build."""
-    started.wait_until(lambda now: any("effective_bytes" in name for name in now), "the build")
+    started.wait_for_capacity()
     started.process.send_signal(signal.SIGSTOP)
     stack.callback(os.kill, started.process.pid, signal.SIGCONT)
     return started

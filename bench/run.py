@@ -9,6 +9,7 @@ from pathlib import Path
 import agent_benchmarks
 from harness import ROOT
 from redis_latency import redis
+from scrape_latency import scrape
 
 
 def inside(name: str) -> Callable[[], object]:
@@ -26,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[], object]] = {
     "classify": inside("classify"),
     "pauses": inside("pauses"),
     "growth": inside("growth"),
+    "scrape": scrape,
     "cost": agent_benchmarks.cost,
     "redis": redis,
     "soak": agent_benchmarks.soak,

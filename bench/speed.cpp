@@ -72,7 +72,6 @@ void classification() {
 
 void pauses() {
   Probe probe;
-  Monitor monitor = probe.monitor();
   std::vector<std::jthread> spinners;
   for (std::size_t i = 0; i < probe.machine.cpus().allowed.size(); ++i) {
     spinners.emplace_back([](const std::stop_token& stop) {
@@ -84,8 +83,7 @@ void pauses() {
   std::size_t usable = 0;
   for (int turn = 0; turn < 1000; ++turn) {
     probe.sleep(30ms);
-    probe.tracker.refresh();
-    const Cycle cycle = monitor.run_cycle({.interval = 0s});
+    const Cycle cycle = probe.cycle({.interval = 0s});
     std::ranges::transform(cycle.pauses, std::back_inserter(lengths),
                            [](Duration pause) { return 1000 * seconds(pause); });
     usable += std::ranges::count(cycle.samples, false, &Sample::ordinary);

@@ -1,26 +1,17 @@
-"""What the agent and its children use, as the kernel counts it."""
+"""What the agent and its web process use, as the kernel counts it."""
 
 import time
 from pathlib import Path
 
-from harness import Agent
+from harness import Agent, process_status
 
 
 def pids(agent: Agent) -> list[int]:
-    parent = agent.process.pid
-    children = []
-    for entry in Path("/proc").glob("[0-9]*"):
-        try:
-            if status(int(entry.name), "PPid") == parent:
-                children.append(int(entry.name))
-        except OSError:
-            pass  # It has ended meanwhile.
-    return [parent, *children]
+    return [agent.process.pid, agent.web_process()]
 
 
 def status(pid: int, field: str) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
+    return int(process_status(pid)[field].split()[0])
 
 
 def total(agent: Agent, field: str) -> int:

@@ -10,6 +10,10 @@ VENV=$ROOT/build/venv
     libfmt-dev libgnutls28-dev libmicrohttpd-dev libspdlog-dev libyaml-cpp-dev nlohmann-json3-dev
     prometheus-cpp-dev zlib1g-dev)
   DEVELOPER_PACKAGES=(ccache libgmock-dev libgtest-dev librapidcheck-dev python3 python3-venv)
+  # What the pages of an unpacked Prometheus link to.
+  PROMETHEUS_UI_PACKAGES=(fonts-glyphicons-halflings libjs-bootstrap4
+    libjs-eonasdan-bootstrap-datetimepicker libjs-jquery libjs-jquery-hotkeys libjs-moment
+    libjs-moment-timezone libjs-mustache libjs-popper.js libjs-rickshaw)
 }
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -52,11 +56,9 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# For packages that would start a service: unpacks them into build/tools and puts that on PATH.
-# The libraries that they link are the caller's to install.
+# For packages that would start a service: unpacks them into build/tools.
 unpack_programs() {
   local tools=$ROOT/build/tools package
-  PATH=$tools/usr/bin:$PATH
   with_apt "$@" || return 0
   for package in "$@"; do
     [[ ! -e $tools/$package.unpacked ]] || continue
@@ -79,6 +81,17 @@ install_python_tools() {
   /usr/bin/python3 -m venv "$VENV"
   "$VENV/bin/pip" install -q -r "$ROOT/scripts/lib/requirements.txt" >&2
   cp "$ROOT/scripts/lib/requirements.txt" "$VENV/"
+}
+
+install_node_tools() {
+  local tools=$ROOT/build/node
+  cmp -s "$ROOT/scripts/lib/package.json" "$tools/installed.json" && return 0
+  command -v npm >/dev/null || install_packages npm
+  say "installing into build/node: TypeScript and Grafana's schema"
+  mkdir -p "$tools"
+  cp "$ROOT/scripts/lib/package.json" "$tools/"
+  (cd "$tools" && npm install --silent --ignore-scripts --no-audit --no-fund) >&2
+  cp "$tools/package.json" "$tools/installed.json"
 }
 
 # build PRESET [OPTION...]: the options go to cmake --build.

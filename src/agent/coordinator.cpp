@@ -307,7 +307,8 @@ void Coordinator::measure_capacity() {
   const Duration gap =
       scaled(machine_.now() - start,
              1 / kChaseBudget / static_cast<double>(tracker_.cpus().online.size()));
-  chased_[llc] = start;
+  // A failed chase is tried again as soon as the budget allows.
+  chased_[llc] = bytes ? start : start - kChaseInterval;
   next_chase_ = manner_ == Manner::kBrisk ? start : start + gap;
   if (bytes) {
     ledger_.set_effective_bytes(llc, *bytes,

@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t kMemoryHeadroom = 16 * kMiB;
 constexpr std::size_t kPagesPerTask = 512;
 // Work of another tenant on the same core spoils an attempt now and then.
-constexpr int kAttempts = 20;
+constexpr int kAttempts = 40;
 constexpr std::size_t kTestPages = 1024;
 
 // Too narrow a comb splits each color into several, which a wider sweep then joins.

@@ -17,7 +17,6 @@ namespace cachex {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WebSecurity, certificate, key, client_ca, client_names,
                                    tls_priorities, users, headers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WebSettings, telemetry_path, security)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site::Pages, metrics, status)
 
 namespace {
 
@@ -27,12 +26,15 @@ using Json = nlohmann::json;
 constexpr int kChannel = 3;
 constexpr Duration kHungAfter = std::chrono::seconds(30);
 
-// A message is its length, then CBOR.
-std::string message(const Json& content) {
-  std::string body;
-  Json::to_cbor(content, body);
-  const std::size_t length = body.size();
-  return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + body;
+// The channel carries strings, each after its length: the settings as CBOR, then site after site.
+void append(std::string& stream, std::string_view text) {
+  const std::size_t length = text.size();
+  stream.append(reinterpret_cast<const char*>(&length), sizeof(length)).append(text);
+}
+
+auto pages_of(auto& site) {
+  return std::array{&site.fresh.metrics, &site.fresh.status, &site.expired.metrics,
+                    &site.expired.status};
 }
 
 bool receive_all(void* into, std::size_t size) {
@@ -46,24 +48,24 @@ bool receive_all(void* into, std::size_t size) {
   return true;
 }
 
-std::optional<Json> receive() {
+bool receive(std::string& text) {
   std::size_t length = 0;
   if (!receive_all(&length, sizeof(length))) {
+    return false;
+  }
+  text.resize(length);
+  return receive_all(text.data(), length);
+}
+
+std::optional<Site> receive_site() {
+  Site site;
+  std::string expires;
+  if (!std::ranges::all_of(pages_of(site), [](std::string* page) { return receive(*page); }) ||
+      !receive(expires)) {
     return std::nullopt;
   }
-  std::string body(length, '\0');
-  return receive_all(body.data(), length) ? std::optional(Json::from_cbor(body)) : std::nullopt;
-}
-
-Json json_of(const Site& site) {
-  return {{"fresh", site.fresh},
-          {"expired", site.expired},
-          {"expires", site.expires.time_since_epoch().count()}};
-}
-
-Site site_of(const Json& json) {
-  return {json.at("fresh"), json.at("expired"),
-          Instant(Duration(json.at("expires").get<Duration::rep>()))};
+  site.expires = Instant(Duration(std::stoll(expires)));
+  return site;
 }
 
 }  // namespace
@@ -74,16 +76,18 @@ Result<> run_web_process() {
   // file.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "cachex-web");
-  const std::optional<Json> first = receive();
-  if (!first) {
+  std::string packed;
+  std::optional<Site> site = receive(packed) ? receive_site() : std::nullopt;
+  if (!site) {
     return fail(Cause::kSystem, "only cachex agent can start this command");
   }
-  HttpServer server(first->at("settings"), site_of(first->at("site")));
-  for (int listener = 1; listener <= first->at("listeners"); ++listener) {
+  const Json setup = Json::from_cbor(packed);
+  HttpServer server(setup.at("settings"), std::move(*site));
+  for (int listener = 1; listener <= setup.at("listeners"); ++listener) {
     CACHEX_TRY(server.serve(FileDescriptor(kChannel + listener)));
   }
-  while (const std::optional<Json> next = receive()) {
-    server.show(site_of(*next));
+  while ((site = receive_site())) {
+    server.show(std::move(*site));
   }
   return {};
 }
@@ -122,8 +126,10 @@ Result<std::unique_ptr<WebProcess>> WebProcess::start(std::span<const FileDescri
                     ". Check that /proc is mounted, and the limits on tasks and open files");
   }
   auto process = std::make_unique<WebProcess>(pid, std::move(ours));
-  process->sending_ =
-      message({{"settings", settings}, {"listeners", listeners.size()}, {"site", json_of(site)}});
+  std::string packed;
+  Json::to_cbor({{"settings", settings}, {"listeners", listeners.size()}}, packed);
+  append(process->sending_, packed);
+  process->show(site);
   return process;
 }
 
@@ -134,7 +140,13 @@ WebProcess::~WebProcess() {
   waitpid(pid_, nullptr, 0);
 }
 
-void WebProcess::show(const Site& site) { waiting_ = message(json_of(site)); }
+void WebProcess::show(const Site& site) {
+  waiting_.clear();
+  for (const std::string* page : pages_of(site)) {
+    append(waiting_, *page);
+  }
+  append(waiting_, std::to_string(site.expires.time_since_epoch().count()));
+}
 
 pollfd WebProcess::interest() const {
   return {channel_.get(), static_cast<short>(sending_.empty() && waiting_.empty() ? 0 : POLLOUT),

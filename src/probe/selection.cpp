@@ -137,8 +137,13 @@ double Selection::check(Core& core, Random& random) {
   for (Strip& strip : strips_) {
     const auto [verdict, is_new] = holds.try_emplace(strip.group);
     if (is_new) {
-      verdict->second = test.evicts_by_vote(2, strip.group->pages, strip.group->witness,
-                                            sets_.by_color[strip.color].pushers, strip.base);
+      const Group& group = *strip.group;
+      const Pages pushers = sets_.by_color[strip.color].pushers;
+      const auto evicts = [&] {
+        return test.evicts(group.pages, group.witness, pushers, strip.base);
+      };
+      verdict->second = (evicts() && evicts()) ||
+                        test.evicts_by_vote(3, group.pages, group.witness, pushers, strip.base);
     }
     strip.holds = verdict->second;
   }

@@ -43,6 +43,24 @@ TEST(Durations, ARefusalNamesTheCause) {
   }
 }
 
+TEST(Sizes, AreReadAsPeopleTypeThem) {
+  for (const auto& [text, expected] :
+       std::vector<std::pair<const char*, std::size_t>>{{"256MiB", 256 * kMiB},
+                                                        {"256Mi", 256 * kMiB},
+                                                        {"256 mib", 256 * kMiB},
+                                                        {"0.5Gi", 512 * kMiB},
+                                                        {"1G", 1'000'000'000},
+                                                        {"64MB", 64'000'000},
+                                                        {"4096", 4096},
+                                                        {"7B", 7}}) {
+    EXPECT_EQ(parse_size(text).value(), expected) << text;
+    EXPECT_EQ(parse_size(format_size(expected)).value(), expected);
+  }
+  for (const char* bad : {"", "MiB", "-1G", "1 megs", "1G 5M", "1,5G", "9999999T"}) {
+    EXPECT_THAT(parse_size(bad).error(), HasSubstr("write a size")) << bad;
+  }
+}
+
 TEST(Durations, FormatAndParseAgreeAndNoTextCrashes) {
   expect_property([](std::uint32_t microseconds, const std::string& text) {
     const Duration duration = microseconds * 1us;

@@ -27,3 +27,11 @@ def as_nobody():
             "prefix": ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"],
             "binary": shutil.copy(harness.CACHEX, directory),
         }
+
+
+@pytest.fixture
+def idle_agent(tmp_path):
+    """The real agent with its probe off."""
+    (tmp_path / "off.yaml").write_text("probe: {enabled: false}")
+    with harness.agent("--config.file", tmp_path / "off.yaml") as agent:
+        yield agent

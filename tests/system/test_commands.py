@@ -84,3 +84,29 @@ def test_the_installed_program_runs(tmp_path):
     assert subprocess.check_output([tmp_path / "bin" / "cachex", "--version"]).startswith(
         b"cachex "
     )
+
+
+def test_check_config_prints_the_effective_settings(tmp_path):
+    (tmp_path / "good.yaml").write_text("probe: {interval: 0.5 seconds}\n")
+    result = cachex("check-config", tmp_path / "good.yaml")
+    assert result.returncode == 0
+    assert "  interval: 500ms\n" in result.stdout
+    assert "  max_pause: 2ms\n" in result.stdout
+
+
+@pytest.mark.parametrize("command", [["check-config"], ["agent", "--config.file"]])
+def test_a_bad_file_is_wrong_input(tmp_path, command):
+    (tmp_path / "bad.yaml").write_text("probe:\n  max_pause: 1s\n")
+    result = cachex(*command, tmp_path / "bad.yaml")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "bad.yaml:2: probe.max_pause: 1s is out of range" in result.stderr
+
+
+def test_doctor_covers_everything_and_has_a_remedy_for_each_lack():
+    result = cachex("doctor", "--json")
+    report = json.loads(result.stdout)
+    assert result.returncode == (0 if report["monitoring_works"] else 1)
+    checks = {check["check"] for check in report["checks"]}
+    assert checks >= {"cpu_and_timer", "real_time", "memory", "bpf", "sched_ext", "module"}
+    for check in report["checks"]:
+        assert (check["status"] == "ok") == (check["remedy"] is None)

@@ -56,6 +56,15 @@ TEST_F(SystemFilesTest, MemoryIsTheLeastOfTheMachineAndEveryCgroupAbove) {
   EXPECT_TRUE(files.memory().under_pressure);
 }
 
+TEST_F(SystemFilesTest, ACpuQuotaCountsInAnyCgroupAbove) {
+  tree.write("proc/self/cgroup", "1:cpu,cpuacct:/old\n0::/a/b\n");
+  tree.write("sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
+  tree.write("sys/fs/cgroup/cpu/old/cpu.cfs_quota_us", "-1\n");
+  EXPECT_FALSE(files.has_cpu_quota());
+  tree.write("sys/fs/cgroup/a/cpu.max", "50000 100000\n");
+  EXPECT_TRUE(files.has_cpu_quota());
+}
+
 TEST(CpuList, AMalformedOneIsEmpty) {
   for (const char* bad : {"", "x", "3-1", "0-", "0-99999999", "1,,2", "1x", "1 2", "-1"}) {
     EXPECT_TRUE(parse_cpu_list(bad).empty()) << bad;

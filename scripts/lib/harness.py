@@ -1,4 +1,4 @@
-"""Starts the real programs on loopback, for the system tests and the benchmarks."""
+"""Starts the real programs on loopback, for the system tests, the benchmarks and the demo."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
@@ -51,6 +51,16 @@ class Program:
 
     def log(self) -> str:
         return os.pread(self.output.fileno(), 1 << 24, 0).decode()
+
+    def check_alive(self) -> bool:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{self.process.args!r} ended:\n{self.log()}")
+        return True
+
+
+def process_status(pid: int) -> dict[str, str]:
+    lines = (line.partition(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return {field: value.strip() for field, _, value in lines}
 
 
 @contextmanager
@@ -99,8 +109,20 @@ class Agent(Program):
     def wait_for_reading(self, every: float = 0.1) -> dict[str, float]:
         return self.wait_until(lambda metrics: metrics["cachex_probe_up"], "a reading", every)
 
-    def wait_for_log(self, text: str) -> None:
-        wait_for(lambda: text in self.log(), f"{text!r} in the log")
+    def wait_for_capacity(self) -> None:
+        """That comes last: the build is complete, and the agent is in its steady state."""
+        self.wait_until(lambda now: any("effective_bytes" in name for name in now), "a capacity")
+
+    def connect(self) -> socket.socket:
+        host, _, port = self.address.rpartition(":")
+        return socket.create_connection((host, int(port)), timeout=60)
+
+    def web_process(self) -> int:
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):  # It has ended meanwhile.
+                if int(process_status(int(entry.name))["PPid"]) == self.process.pid:
+                    return int(entry.name)
+        raise ProcessLookupError("the agent has no web process")
 
 
 @contextmanager
@@ -109,8 +131,7 @@ def agent(*flags: str | Path, prefix: Sequence[str] = (), binary: str = CACHEX) 
     with running(*command) as program:
 
         def address() -> re.Match[str] | None:
-            if program.process.poll() is not None:
-                raise RuntimeError(f"the agent ended:\n{program.log()}")
+            program.check_alive()
             return re.search(r"listens on (127\.0\.0\.1:\d+)", program.log())
 
         yield Agent(program.process, program.output, wait_for(address, "the agent", every=0.005)[1])

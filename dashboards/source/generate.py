@@ -1,0 +1,30 @@
+"""Writes dashboards/grafana/*.json. Run: build/venv/bin/python dashboards/source/generate.py"""
+
+import json
+from pathlib import Path
+
+from grafana_foundation_sdk.builders.dashboard import Dashboard
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from fleet import fleet
+from vm import vm
+
+
+def as_json(builder: Dashboard) -> str:
+    board = json.loads(JSONEncoder().encode(builder.build()))
+    for number, panel in enumerate(board["panels"], start=1):
+        panel["id"] = number
+    # The SDK gives every variable the fields of an interval variable, which the schema refuses.
+    for variable in board["templating"]["list"]:
+        for field in ["auto", "auto_count", "auto_min"]:
+            variable.pop(field, None)
+    return json.dumps(board, indent=2, sort_keys=True) + "\n"
+
+
+def dashboards() -> dict[str, str]:
+    return {"cachex-fleet.json": as_json(fleet()), "cachex-vm.json": as_json(vm())}
+
+
+if __name__ == "__main__":
+    for name, text in dashboards().items():
+        (Path(__file__).parents[1] / "grafana" / name).write_text(text)

@@ -1,0 +1,74 @@
+# Every option of the cachex agent, at its default. No file is needed: keep only what you change.
+# Use it with `cachex agent --config.file FILE`. Saving the file reloads it, and so does SIGHUP.
+
+probe:
+  # The live off switch. Off, the probe frees its memory and touches nothing; HTTP goes on.
+  enabled: true
+
+  # Between readings, from 100ms to 1m. Each costs about 2 ms of CPU time for each LLC, and takes
+  # the least busy vCPU for about 1 ms.
+  interval: 1s
+
+  # How often other work may be held off a busy LLC's vCPUs, to tell neighbors from this VM's own
+  # work. From 1s to 1h; longer makes neighbor rates slower and less sure. An idle VM is not paused.
+  pause_interval: 5s
+
+  # How long that may take, from 1ms to 10ms. A request can be this much later.
+  # 0s never pauses, and then there are neighbor rates only while the whole VM is idle.
+  max_pause: 2ms
+
+  # Between routine rebuilds of the eviction sets, from 10s to 7d. Each costs a second or two of CPU
+  # time, at a quarter of one vCPU. Sets that break are rebuilt at once, whatever this says.
+  rebuild_interval: 1h
+
+  # The vCPUs that the probe may use, such as 0-3,8. With fewer than all, the others have no
+  # reading, and there are neighbor rates only while the whole VM is idle.
+  cpus: all
+
+  # The most that a rebuild or a capacity measurement may take for its few seconds, from 32MiB to
+  # 4GiB. They take only what they need; a limit below that fails the build.
+  memory_limit: 256MiB
+
+  # How fast rates follow a change, from 1s to 1h. Shorter is noisier, and costs nothing.
+  # Per-color rates use four times this.
+  ewma_half_life: 10s
+
+  # The neighbor rates, in evictions per line and second, at which tiers 1, 2 and 3 begin. No cost.
+  tier_bounds: [40, 120, 360]
+
+metrics:
+  # Two series for each color of each LLC: 32 or 64 of them. The status page does not need them.
+  per_color: true
+
+log:
+  # debug, info, warn or error. At info it logs a few lines an hour.
+  level: info
+
+  # text, or json for one object a line. No cost.
+  format: text
+
+# This release only monitors. It checks the keys below, and warns if one is turned on: the output
+# or policy then shows as enabled and not working. They cost nothing.
+bpf:
+  # Publish the readings in BPF maps. Either policy turns this on too.
+  enabled: false
+
+  # Where on bpffs.
+  pin_path: /sys/fs/bpf/cachex
+
+scheduler:
+  # Steer tasks to the least contended LLC.
+  enabled: false
+
+  # Report what it would do, and do nothing.
+  dry_run: false
+
+page_cache:
+  # Steer the page cache into the hottest colors.
+  enabled: false
+
+  # Report what it would do, and do nothing.
+  dry_run: false
+
+  # Memory for pages of known color, from 16MiB to 64GiB.
+  pool_size: 256MiB

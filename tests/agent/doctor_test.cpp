@@ -1,0 +1,51 @@
+#include "agent/doctor.h"
+
+#include <gmock/gmock.h>
+
+#include "simulator/simulated_machine.h"
+
+namespace cachex {
+namespace {
+
+using enum Finding::Status;
+
+std::map<std::string, Finding> by_check(sim::SimulatedMachine& vm, const Features& features) {
+  std::map<std::string, Finding> findings;
+  for (const Finding& finding : examine(vm, features, Random(1))) {
+    EXPECT_EQ(finding.status == kOk, finding.remedy.empty()) << finding.check;
+    findings.emplace(finding.check, finding);
+  }
+  return findings;
+}
+
+TEST(Doctor, FindsNothingWrongWithAMachineThatHasEverything) {
+  sim::SimulatedMachine vm(sim::toy());
+  Features features;
+  features.bpffs_mounted = features.sched_ext = features.module_loaded = true;
+  for (const auto& [check, finding] : by_check(vm, features)) {
+    EXPECT_EQ(finding.status, kOk) << check;
+  }
+}
+
+TEST(Doctor, NamesEachLackAndFailsOnlyWithoutAReading) {
+  sim::SimulatedMachine vm(sim::toy());
+  vm.vcpu(1).allowed = vm.guest_memory.may_pin = false;
+  vm.memory_state.available_bytes = 200 * kMiB;
+  Features features;
+  features.real_time = features.high_priority = features.bpf_maps = EPERM;
+  features.cpu_quota = true;
+  const auto findings = by_check(vm, features);
+  for (const char* check :
+       {"topology", "pinning", "memory", "real_time", "cpu_quota", "bpf", "sched_ext", "module"}) {
+    EXPECT_EQ(findings.at(check).status, kLimited) << check;
+  }
+  EXPECT_THAT(findings.at("real_time").remedy, testing::HasSubstr("CAP_SYS_NICE"));
+
+  sim::CpuModel blurred = sim::toy();
+  blurred.latencies.timer_step = 2500;
+  vm.hierarchy.become(blurred);
+  EXPECT_EQ(by_check(vm, features).at("cpu_and_timer").status, kFail);
+}
+
+}  // namespace
+}  // namespace cachex

@@ -1,0 +1,62 @@
+import json
+import signal
+
+from harness import agent
+
+GOOD = "cachex_config_last_reload_successful"
+
+
+def has_colors(metrics):
+    return any(series.startswith("cachex_color_") for series in metrics)
+
+
+def test_a_bad_file_leaves_the_running_settings_in_force(tmp_path):
+    config = tmp_path / "cachex.yaml"
+    config.write_text("metrics: {per_color: off}\n")
+    with agent("--config.file", config) as running:
+        running.wait_for_reading()
+        config.write_text("metrics: {per_color: on}\nprobe:\n  intervall: 2s\n")
+        running.process.send_signal(signal.SIGHUP)
+        assert not has_colors(running.wait_until(lambda now: not now[GOOD], "the refusal"))
+        assert f'{config}:3: unknown key "probe.intervall"' in running.log()
+
+        config.write_text("metrics: {per_color: on}\n")
+        metrics = running.wait_until(lambda now: now[GOOD] and has_colors(now), "the reload")
+        assert metrics['cachex_probe_rebuilds_total{reason="interval"}'] == 0
+
+
+def test_a_configmap_swap_switches_the_probe_off_and_on(tmp_path):
+    def swap(name, text):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "cachex.yaml").write_text(text)
+        (tmp_path / "..data_tmp").symlink_to(name)
+        (tmp_path / "..data_tmp").rename(tmp_path / "..data")
+
+    swap("..1", "")
+    (tmp_path / "cachex.yaml").symlink_to("..data/cachex.yaml")
+    with agent("--config.file", tmp_path / "cachex.yaml") as running:
+        running.wait_for_reading()
+        swap("..2", "probe: {enabled: no}")
+        off = running.wait_until(
+            lambda now: 'cachex_probe_down_info{reason="disabled"}' in now, "off"
+        )
+        assert not [series for series in off if "eviction_rate" in series]
+        assert "probe.enabled is false" in running.get("/")
+        swap("..3", "probe: {enabled: yes}")
+        assert (
+            running.wait_for_reading()["cachex_probe_cycles_total"]
+            > off["cachex_probe_cycles_total"]
+        )
+
+
+def test_json_logs_and_a_policy_that_cannot_act(tmp_path):
+    config = tmp_path / "cachex.yaml"
+    config.write_text("log: {format: json, level: error}\nscheduler: {enabled: true}\n")
+    with agent("--config.file", config, "--log.level=info") as running:
+        metrics = running.metrics()
+        events = [json.loads(line) for line in running.log().splitlines()]
+    assert {"time", "level", "msg"} == set(events[0])
+    assert any(event["level"] == "warn" and "scheduler.enabled" in event["msg"] for event in events)
+    assert metrics['cachex_policy_enabled{policy="scheduler"}'] == 1
+    assert metrics['cachex_policy_active{policy="scheduler"}'] == 0
+    assert metrics['cachex_output_up{output="bpf"}'] == 0
