@@ -80,7 +80,7 @@ def poisoner() -> None:
 
 def cost_while(load: str, spinners: int) -> None:
     # Long enough to hold the pointer chase that comes every few minutes.
-    seconds = int(os.environ.get("COST_SECONDS", 600))
+    seconds = int(os.environ.get("COST_SECONDS", "600"))
     with ExitStack() as stack:
         for _ in range(spinners):
             stack.enter_context(
@@ -101,7 +101,8 @@ def cost_while(load: str, spinners: int) -> None:
     percent = 100 * (running_share + build / 3600) / len(CPUS)
     report(
         f"CPU time, {load} guest",
-        f"{percent:.3f} % of the VM over {seconds} s, with a {build:.1f} s build spread over its hour",
+        f"{percent:.3f} % of the VM over {seconds} s, with a {build:.1f} s build spread "
+        "over its hour",
         "0.25 %",
         percent <= 0.25,
     )

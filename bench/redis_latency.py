@@ -72,7 +72,8 @@ def redis() -> None:
             judged = name == "with the agent"
             report(
                 f"Redis {percentile} {name}",
-                f"{middle:.2f} ms (quartiles {first:.2f}-{third:.2f}), {100 * (middle / base - 1):+.0f} %",
+                f"{middle:.2f} ms (quartiles {first:.2f}-{third:.2f}), "
+                f"{100 * (middle / base - 1):+.0f} %",
                 "+5 %, or within the spread" if judged else "",
                 not judged or middle - base <= max(0.05 * base, high - low),
             )

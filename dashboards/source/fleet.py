@@ -65,7 +65,8 @@ def fleet() -> dashboard.Dashboard:
     page.with_panel(
         vm_table(
             "Hottest VMs",
-            "How often neighbors evict a cached line, in each VM's hottest LLC, over five minutes. Under 40 is quiet and over 360 is hot. Click a VM to open it.",
+            "How often neighbors evict a cached line, in each VM's hottest LLC, over "
+            "five minutes. Under 40 is quiet and over 360 is hot. Click a VM to open it.",
             RATE,
             "by neighbors",
             f"topk(25, {NEIGHBORS})",
@@ -76,7 +77,8 @@ def fleet() -> dashboard.Dashboard:
     )
     counts(
         "Tiers over time",
-        "VMs by the tier of their hottest LLC. Red that grows on many VMs at once points at a type or a zone.",
+        "VMs by the tier of their hottest LLC. Red that grows on many VMs at once points "
+        "at a type or a zone.",
         "cachex:vm_tier:max",
         [(name, color) for name, color, _ in TIERS],
     )
@@ -85,7 +87,10 @@ def fleet() -> dashboard.Dashboard:
         ("instance_type", "instance type"),
         ("zone", "zone"),
     ]:
-        how_to_read = f"The median VM's neighbor rate. If a whole {name} is hot, restarting VMs will not help: choose another."
+        how_to_read = (
+            f"The median VM's neighbor rate. If a whole {name} is hot, restarting VMs will "
+            "not help: choose another."
+        )
         if label != "cpu_model":
             how_to_read += " The label comes from the relabeling in scrape.yml."
         page.with_panel(
@@ -105,7 +110,8 @@ def fleet() -> dashboard.Dashboard:
     page.with_panel(
         vm_table(
             "Every VM",
-            "Those without a reading come first. Filter a column to find a VM, and click it to open it.",
+            "Those without a reading come first. Filter a column to find a VM, and click "
+            "it to open it.",
             "none",
             "state",
             HEALTH,

@@ -14,6 +14,8 @@ def as_json(builder: Dashboard) -> str:
     board = json.loads(JSONEncoder().encode(builder.build()))
     for number, panel in enumerate(board["panels"], start=1):
         panel["id"] = number
+        # The SDK still gives tables this option, which the schema has dropped.
+        panel.get("options", {}).pop("footer", None)
     # The SDK gives every variable the fields of an interval variable, which the schema refuses.
     for variable in board["templating"]["list"]:
         for field in ["auto", "auto_count", "auto_min"]:

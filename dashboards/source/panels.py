@@ -143,7 +143,10 @@ def vm_table(
     title: str, how_to_read: str, unit: str, column: str, expression: str, *, descending: bool
 ) -> table.Panel:
     """One row for each VM, whose name links to its own dashboard."""
-    url = "/d/cachex-vm?${datasource:queryparam}&var-instance=${__value.text:percentencode}&${__url_time_range}"
+    url = (
+        "/d/cachex-vm?${datasource:queryparam}&var-instance=${__value.text:percentencode}&"
+        "${__url_time_range}"
+    )
     tidy = {
         "excludeByName": {"Time": True, "__name__": True, "job": True},
         "indexByName": {"instance": 0, "Value": 1},

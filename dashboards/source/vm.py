@@ -15,7 +15,9 @@ def increase(counter: str) -> str:
 
 def mean_rate(kind: str) -> str:
     """From the counters, so that zooming out hides no burst."""
-    return f"{increase(f'cachex_llc_{kind}line_evictions_total')} / ({increase(f'cachex_llc_{kind}measured_seconds_total')} > 0)"
+    evictions = increase(f"cachex_llc_{kind}line_evictions_total")
+    seconds = increase(f"cachex_llc_{kind}measured_seconds_total")
+    return f"{evictions} / ({seconds} > 0)"
 
 
 def variable(name: str, query: str) -> dashboard.QueryVariable:
@@ -49,7 +51,8 @@ def add_verdict(page: dashboard.Dashboard) -> None:
     page.with_panel(
         figure(
             "Neighbors now",
-            "Each LLC's tier, by neighbors alone. Empty if cachex cannot tell whose evictions they are.",
+            "Each LLC's tier, by neighbors alone. Empty if cachex cannot tell whose "
+            "evictions they are.",
             "none",
             f"cachex_llc_tier{VM}",
             LLC,
@@ -58,9 +61,11 @@ def add_verdict(page: dashboard.Dashboard) -> None:
     page.with_panel(
         figure(
             "Our own share",
-            "The share of evictions that this VM's work caused in the last five minutes. Above a half, move our work and not the VM.",
+            "The share of evictions that this VM's work caused in the last five minutes. "
+            "Above a half, move our work and not the VM.",
             "percentunit",
-            f"clamp_min(1 - cachex:llc_neighbor_eviction_rate:mean5m{VM} / clamp_min(cachex:llc_eviction_rate:mean5m{VM}, 1), 0)",
+            f"clamp_min(1 - cachex:llc_neighbor_eviction_rate:mean5m{VM} / "
+            f"clamp_min(cachex:llc_eviction_rate:mean5m{VM}, 1), 0)",
             LLC,
         )
         .decimals(0)
@@ -86,7 +91,9 @@ def add_verdict(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Neighbors' evictions and our own",
-            "How often a cached line is lost. Neighbors: under 40 is quiet and over 360 is hot. Ours is what all causes add to that, and is noise while it is small beside the uncertainty.",
+            "How often a cached line is lost. Neighbors: under 40 is quiet and over 360 "
+            "is hot. Ours is what all causes add to that, and is noise while it is small "
+            "beside the uncertainty.",
             RATE,
             {
                 f"{LLC} all causes": mean_rate(""),
@@ -100,7 +107,8 @@ def add_verdict(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Against last week",
-            "The hottest LLC's all-causes rate. Lines that match mean this is normal for the VM, however high.",
+            "The hottest LLC's all-causes rate. Lines that match mean this is normal for "
+            "the VM, however high.",
             RATE,
             {"now": week, "a week ago": f"{week} offset 1w"},
         )
@@ -108,7 +116,8 @@ def add_verdict(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Your latency",
-            "The query in the box at the top; until you set it, scrape time stands in. If it does not move with the evictions above, the cache is not your problem.",
+            "The query in the box at the top; until you set it, scrape time stands in. "
+            "If it does not move with the evictions above, the cache is not your problem.",
             "s",
             {"__auto": "${latency_query:raw}"},
         )
@@ -116,10 +125,14 @@ def add_verdict(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Steal time",
-            "From node_exporter on the same host. Steal is neighbors taking the CPU itself; cache contention needs none.",
+            "From node_exporter on the same host. Steal is neighbors taking the CPU "
+            "itself; cache contention needs none.",
             "percentunit",
             {
-                "steal": 'avg(rate(node_cpu_seconds_total{mode="steal", instance=~`${host:regex}(:[0-9]+)?`}[$__rate_interval]))'
+                "steal": (
+                    'avg(rate(node_cpu_seconds_total{mode="steal", '
+                    "instance=~`${host:regex}(:[0-9]+)?`}[$__rate_interval]))"
+                )
             },
         )
     )
@@ -141,7 +154,8 @@ def add_cache(page: dashboard.Dashboard) -> None:
     page.with_panel(
         lanes(
             "Evictions by page color",
-            "One row for each part of the cache; darker is hotter. One dark row is someone who hammers that part. Empty if metrics.per_color is off.",
+            "One row for each part of the cache; darker is hotter. One dark row is "
+            "someone who hammers that part. Empty if metrics.per_color is off.",
             RATE,
             {"LLC {{llc}} color {{color}}": f"max by (llc, color) ({by_color})"},
         )
@@ -154,7 +168,8 @@ def add_cache(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Half-life of a cached line",
-            "After this long unused, half of our cached data is gone. Data that is reused less often comes from memory.",
+            "After this long unused, half of our cached data is gone. Data that is "
+            "reused less often comes from memory.",
             "s",
             {LLC: f"0.693 / clamp_min(cachex_llc_eviction_rate{VM}, 1)"},
         ).span(8)
@@ -162,7 +177,8 @@ def add_cache(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Capacity",
-            "The size that the VM is told, and the working set that really stays cached. The second is measured every few minutes.",
+            "The size that the VM is told, and the working set that really stays cached. "
+            "The second is measured every few minutes.",
             "bytes",
             {
                 f"{LLC} told": f"cachex_llc_advertised_bytes{VM}",
@@ -173,7 +189,8 @@ def add_cache(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Topology changes",
-            "How often the host regroups vCPUs among its LLCs. At several a minute, pinning work to a cool LLC gains nothing.",
+            "How often the host regroups vCPUs among its LLCs. At several a minute, "
+            "pinning work to a cool LLC gains nothing.",
             "cpm",
             {"changes": f"60 * {increase('cachex_topology_changes_total')}"},
         ).span(8)
@@ -195,7 +212,8 @@ def add_agent(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "CPU cost",
-            "Shares of the VM's CPU time and of wall time. Expect about 0.2 %, with a spike for each hourly rebuild.",
+            "Shares of the VM's CPU time and of wall time. Expect about 0.2 %, with a "
+            "spike for each hourly rebuild.",
             "percentunit",
             {
                 "CPU time": f"{increase('process_cpu_seconds_total')} / cachex_online_cpus{VM}",
@@ -214,7 +232,8 @@ def add_agent(page: dashboard.Dashboard) -> None:
     page.with_panel(
         graph(
             "Dropped windows",
-            "Disturbed windows are not used. A few are normal; at one a second there is no reading.",
+            "Disturbed windows are not used. A few are normal; at one a second there is "
+            "no reading.",
             RATE,
             {"{{reason}}": increase("cachex_probe_dropped_samples_total")},
         ).span(6)

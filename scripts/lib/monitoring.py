@@ -12,8 +12,6 @@ from typing import Any
 from harness import ROOT, fetch, free_port, running, wait_for
 
 RULES = ROOT / "dashboards" / "prometheus"
-# Where scripts/lib/setup.sh unpacks the packages.
-UNPACKED = ROOT / "build" / "tools" / "usr"
 
 
 @dataclass
@@ -43,7 +41,7 @@ def impatient_rules(directory: Path) -> list[str]:
 @contextmanager
 def server(program: str, *flags: str, ready: str = "/-/ready") -> Iterator[str]:
     address = f"127.0.0.1:{free_port()}"
-    with running(UNPACKED / "bin" / program, f"--web.listen-address={address}", *flags) as started:
+    with running(program, f"--web.listen-address={address}", *flags) as started:
         wait_for(lambda: started.check_alive() and fetch(f"http://{address}{ready}"), program)
         yield address
 
@@ -59,7 +57,6 @@ def prometheus(
         "prometheus",
         f"--config.file={config}",
         f"--storage.tsdb.path={directory / 'data'}",
-        f"--web.local-assets={UNPACKED / 'share/prometheus/web'}/",
     ) as address:
         yield Prometheus(address)
 

@@ -10,10 +10,6 @@ VENV=$ROOT/build/venv
     libfmt-dev libgnutls28-dev libmicrohttpd-dev libspdlog-dev libyaml-cpp-dev nlohmann-json3-dev
     prometheus-cpp-dev zlib1g-dev)
   DEVELOPER_PACKAGES=(ccache libgmock-dev libgtest-dev librapidcheck-dev python3 python3-venv)
-  # What the pages of an unpacked Prometheus link to.
-  PROMETHEUS_UI_PACKAGES=(fonts-glyphicons-halflings libjs-bootstrap4
-    libjs-eonasdan-bootstrap-datetimepicker libjs-jquery libjs-jquery-hotkeys libjs-moment
-    libjs-moment-timezone libjs-mustache libjs-popper.js libjs-rickshaw)
 }
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
@@ -32,22 +28,19 @@ as_root() {
 # Prints those of the given Debian packages that are not installed.
 missing_packages() {
   local package
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || echo "$package"
-  done
-}
-
-with_apt() {
   if ! command -v apt-get >/dev/null; then
     say "this is not Debian, so nothing is installed. It needs the likes of: $*"
-    return 1
+    return
   fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      echo "$package"
+  done
 }
 
 # For packages that bring no service.
 install_packages() {
   local missing
-  with_apt "$@" || return 0
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
   say "installing with apt-get: ${missing[*]}"
@@ -56,24 +49,22 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# For packages that would start a service: unpacks them into build/tools.
-unpack_programs() {
-  local tools=$ROOT/build/tools package
-  with_apt "$@" || return 0
-  for package in "$@"; do
-    [[ ! -e $tools/$package.unpacked ]] || continue
-    say "unpacking into build/tools, not installing: $package"
-    mkdir -p "$tools"
-    (
-      cd "$tools" || exit
-      apt-get download -qq "$package" 2>/dev/null ||
-        { as_root apt-get update -qq && apt-get download -qq "$package"; }
-      dpkg-deb -x "$package"_*.deb .
-      rm "$package"_*.deb
-      touch "$package.unpacked"
-    ) >&2
-  done
-}
+# For packages with a service of the same name. One that this installs starts neither now nor at boot.
+install_without_service() (
+  local missing package policy=/usr/sbin/policy-rc.d
+  mapfile -t missing < <(missing_packages "$@")
+  ((${#missing[@]})) || return 0
+  if [[ ! -e $policy ]]; then
+    trap 'as_root rm -f /usr/sbin/policy-rc.d' EXIT
+    printf '#!/bin/sh\nexit 101\n' | as_root install /dev/stdin "$policy"
+  fi
+  install_packages "${missing[@]}"
+  for package in "${missing[@]}"; do
+    say "disabling the service $package"
+    [[ ! -e /etc/init.d/$package ]] || as_root update-rc.d "$package" disable
+    [[ ! -d /run/systemd/system ]] || as_root systemctl disable --now --quiet "$package"
+  done >&2
+)
 
 install_python_tools() {
   cmp -s "$ROOT/scripts/lib/requirements.txt" "$VENV/requirements.txt" && return 0

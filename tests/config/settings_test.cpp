@@ -148,8 +148,9 @@ TEST(Settings, NoEditOfAFileCrashesTheReader) {
           *rc::gen::elementOf(std::string("\n\t :-,[]{}&*!|>'\"#0a\xff"));
     }
     const auto loaded = load(text);
-    RC_ASSERT(loaded ? load(to_yaml(*loaded)) == *loaded
-                     : loaded.error().find("cachex.yaml:") != std::string::npos);
+    const bool sound = loaded ? load(to_yaml(*loaded)) == *loaded
+                              : loaded.error().find("cachex.yaml:") != std::string::npos;
+    RC_ASSERT(sound);
   });
 }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import agent
-from monitoring import UNPACKED, job, prometheus
+from monitoring import job, prometheus
 
 CPUS = sorted(os.sched_getaffinity(0))
 
@@ -20,7 +20,7 @@ def named(metrics, name):
 
 
 def test_promtool_has_nothing_to_say(reading_agent):
-    check = [UNPACKED / "bin" / "promtool", "check", "metrics"]
+    check = ["promtool", "check", "metrics"]
     page = reading_agent.get("/metrics")
     result = subprocess.run(check, input=page, capture_output=True, text=True, check=True)
     assert result.stdout + result.stderr == ""

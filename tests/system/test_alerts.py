@@ -1,21 +1,45 @@
+import json
 import re
 import subprocess
 import sys
 
-from harness import ROOT, running, wait_for
-from monitoring import RULES, UNPACKED
-
-PROMTOOL = UNPACKED / "bin" / "promtool"
+from harness import ROOT, free_port, running, wait_for
+from monitoring import RULES, Prometheus, server
 
 
 def test_each_alert_fires_and_stays_quiet():
-    subprocess.run([PROMTOOL, "test", "rules", ROOT / "tests/system/alerts_test.yml"], check=True)
+    subprocess.run(["promtool", "test", "rules", ROOT / "tests/system/alerts_test.yml"], check=True)
 
 
 def test_the_shipped_files_are_valid():
     rules = [RULES / "recording.yml", RULES / "alerts.yml", ROOT / "docs/examples/overrides.yml"]
-    subprocess.run([PROMTOOL, "check", "rules", "--lint-fatal", *rules], check=True)
-    subprocess.run([PROMTOOL, "check", "config", "--syntax-only", RULES / "scrape.yml"], check=True)
+    subprocess.run(["promtool", "check", "rules", "--lint-fatal", *rules], check=True)
+
+
+def test_each_clouds_relabeling_gives_type_and_zone(tmp_path):
+    # What discovery would give, as a fixed target: no cloud is asked.
+    node = "__meta_kubernetes_node_label"
+    discovered = {
+        "__meta_ec2_instance_state": "running",
+        "__meta_ec2_instance_type": "big",
+        "__meta_ec2_availability_zone": "north",
+        "__meta_gce_instance_status": "RUNNING",
+        "__meta_gce_machine_type": "https://example.com/zones/north/machineTypes/big",
+        "__meta_gce_zone": "https://example.com/zones/north",
+        "__meta_kubernetes_pod_label_app_kubernetes_io_name": "cachex",
+        f"{node}_node_kubernetes_io_instance_type": "big",
+        f"{node}_topology_kubernetes_io_zone": "north",
+    }
+    fixed = json.dumps([{"targets": [f"127.0.0.1:{free_port()}"], "labels": discovered}])
+    shipped = (RULES / "scrape.yml").read_text()
+    config = re.sub(r"\w+_sd_configs:\n( {6}.*\n)+", f"static_configs: {fixed}\n", shipped)
+    assert "_sd_" not in config
+    (tmp_path / "scrape.yml").write_text(config)
+    flags = [f"--config.file={tmp_path / 'scrape.yml'}", f"--storage.tsdb.path={tmp_path}"]
+    with server("prometheus", *flags) as address:
+        targets = wait_for(lambda: Prometheus(address).api("targets")["activeTargets"], "targets")
+    found = [(target["labels"]["instance_type"], target["labels"]["zone"]) for target in targets]
+    assert found == [("big", "north")] * 3
 
 
 def test_each_alert_links_to_its_section_of_the_runbook_and_none_pages():

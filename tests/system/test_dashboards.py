@@ -7,7 +7,7 @@ import pytest
 
 import generate
 from harness import ROOT
-from monitoring import UNPACKED, impatient_rules, job, node_exporter, prometheus
+from monitoring import impatient_rules, job, node_exporter, prometheus
 
 FILES = sorted((ROOT / "dashboards" / "grafana").glob("*.json"))
 BOARDS = [json.loads(file.read_text()) for file in FILES]
@@ -91,7 +91,7 @@ def backfill_last_week(directory, agent):
     samples = [f"{series} {rate} {when}\n" for when in range(then - 600, then + 1800, 60)]
     (directory / "past").write_text("".join(samples) + "# EOF\n")
     command = ["tsdb", "create-blocks-from", "openmetrics", directory / "past", directory / "data"]
-    subprocess.run([UNPACKED / "bin" / "promtool", *command], check=True)
+    subprocess.run(["promtool", *command], check=True)
 
 
 @pytest.fixture(scope="module")

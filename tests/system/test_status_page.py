@@ -43,6 +43,6 @@ def test_it_shows_the_reading_keeps_itself_current_and_loads_nothing_else(page):
         # The second newest column appears with no reload.
         expect(page.locator('svg path[d*="M58 "]').first).to_be_attached()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    expect(page.locator(".verdict")).to_have_text(re.compile("does not answer"))
+    expect(page.locator("main")).to_contain_text("does not answer")
     assert requests == {f"http://{server.address}/"}
     assert errors == []

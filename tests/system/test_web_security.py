@@ -81,7 +81,10 @@ def get(server, keys=None, client=None, password=None, ca="ca", newest=ssl.TLSVe
 
 
 def test_tls_with_a_least_version_and_headers(keys):
-    extra = "  min_version: TLS13\n  curve_preferences: [CurveP256]\nhttp_server_config: {headers: {X-Frame-Options: deny}}"
+    extra = (
+        "  min_version: TLS13\n  curve_preferences: [CurveP256]\nhttp_server_config: "
+        "{headers: {X-Frame-Options: deny}}"
+    )
     with serving(keys, TLS + extra) as server:
         assert get(server, keys).headers["X-Frame-Options"] == "deny"
         assert get(server, keys, newest=ssl.TLSVersion.TLSv1_2) is None
