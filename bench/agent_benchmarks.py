@@ -40,11 +40,17 @@ def start() -> None:
             )
             if metrics["cachex_probe_up"]:
                 times.append(time.monotonic() - began)
-                colors.append(int(metrics["cachex_colors"]))
+                ways = next(value for name, value in metrics.items() if "llc_ways" in name)
+                colors.append((int(metrics["cachex_colors"]), int(ways)))
             else:
                 print(started.log(), file=sys.stderr)
     usual, good = Counter(colors).most_common(1)[0]
-    report(f"Starts that read, with all {usual} colors", f"{good} of 100", "99", good >= 99)
+    report(
+        f"Starts that read, with all {usual[0]} colors and {usual[1]} ways",
+        f"{good} of 100",
+        "99",
+        good >= 99,
+    )
     middle = statistics.median(times)
     report(
         "From exec to a scraped reading",

@@ -6,6 +6,8 @@ file(GLOB simulator_sources CONFIGURE_DEPENDS simulator/*.cpp)
 add_library(cachex_simulator STATIC ${simulator_sources})
 target_include_directories(cachex_simulator PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cachex_simulator PUBLIC cachex_platform)
+# Nearly all of a test's time is spent in here, and the sanitizers are after the product's code.
+target_compile_options(cachex_simulator PRIVATE -O2 -fno-sanitize=all)
 
 function(cachex_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FILES;LINK")
@@ -25,7 +27,7 @@ cachex_tests(logic_tests
   FILES platform/*.cpp topology/*.cpp color/*.cpp probe/*.cpp contention/*.cpp config/*.cpp
         export/*.cpp agent/*.cpp
   LINK cachex_agent cachex_simulator rapidcheck)
-# On the simulator's full-size CPUs, which are too slow under a sanitizer.
+# On the simulator's full-size CPUs.
 cachex_tests(geometry_tests FILES geometry/*.cpp LINK cachex_agent cachex_simulator)
 # On this machine's kernel and threads.
 cachex_tests(linux_tests FILES platform/linux/*.cpp LINK cachex_platform)

@@ -10,7 +10,7 @@ probe:
   interval: 1s
 
   # How often other work may be held off a busy LLC's vCPUs, to tell neighbors from this VM's own
-  # work. From 1s to 1h; longer makes neighbor rates slower and less sure. An idle VM is not paused.
+  # work. From 1s to 1m; longer makes neighbor rates slower and less sure. An idle VM is not paused.
   pause_interval: 5s
 
   # How long that may take, from 1ms to 10ms. A request can be this much later.

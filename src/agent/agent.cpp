@@ -35,9 +35,20 @@ FileDescriptor take_signals() {
   return FileDescriptor(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
+// A file that a full disk or a failed template has emptied is valid, and would let everyone in.
+std::string drops_protection(const WebSecurity& running, const WebSecurity& loaded) {
+  const auto dropped = [&](auto field) {
+    return !(running.*field).empty() && (loaded.*field).empty();
+  };
+  return dropped(&WebSecurity::certificate) || dropped(&WebSecurity::client_ca) ||
+                 dropped(&WebSecurity::client_names) || dropped(&WebSecurity::users)
+             ? "turning off TLS, client checks or passwords takes a restart"
+             : "";
+}
+
 // Logs what a poll found, and returns whether it found anything.
-bool reload(auto& file, bool at_once) {
-  if (!file.poll(at_once)) {
+bool reload(auto& file, bool at_once, auto... objection) {
+  if (!file.poll(at_once, objection...)) {
     return false;
   }
   if (const auto error = file.error()) {
@@ -120,7 +131,7 @@ class Agent {
       apply_settings();
     }
     const WebSecurity before = options_.web_config.value();
-    news |= reload(options_.web_config, at_once);
+    news |= reload(options_.web_config, at_once, drops_protection);
     // The listeners stay open, so clients wait in their queue for the new process.
     if (before != options_.web_config.value()) {
       web_.reset();

@@ -88,6 +88,7 @@ void Coordinator::switch_off() {
   spdlog::info("The probe is off");
   sets_.reset();
   monitor_.use(nullptr);
+  ledger_.forget_readings();
   state_.failure.reset();
   state_.last_success.reset();
   state_.pinned_share = 0;
@@ -239,7 +240,7 @@ void Coordinator::build(std::optional<Rebuild> reason) {
 Result<> Coordinator::build_and_adopt(bool routine) {
   runner_.set_pace(routine ? background_pace() : Pace::eager());
   SetBuilder builder(runner_, settings_.memory_limit, random_.fork(), owner_.progress);
-  const auto sets = builder.begin(sets_ ? std::optional(sets_->model.palette()) : std::nullopt);
+  const auto sets = builder.begin(sets_ ? sets_->model.palette() : Palette{epoch_, {}});
   CACHEX_TRY(sets);
   // One group of each color is enough to begin with, unless the old sets still serve.
   if (!routine) {
@@ -272,7 +273,9 @@ void Coordinator::adopt(std::shared_ptr<EvictionSets> sets) {
   if (const std::uint64_t before = std::exchange(epoch_, naming.epoch);
       before != 0 && before != epoch_) {
     spdlog::info("Colors have new numbers, in epoch {}", naming.epoch);
-    ledger_.forget_colors();
+    ledger_.forget_colors_and_sizes();
+    chased_.clear();
+    next_chase_ = {};
   }
   if (naming.unshared) {
     spdlog::warn("Other processes will number colors differently: {}", naming.unshared->message);

@@ -114,12 +114,13 @@ Result<Naming> name_colors(TaskRunner& runner, const Calibration& calibration,
       newest = std::max(newest, palette->epoch);
     }
   }
+  const bool had_names = previous && !previous->anchors.empty();
   bool publish = !chosen || !chosen->unanimous;
   const bool keeps_own_names = *own && (!chosen || chosen->filter_of == (*own)->filter_of);
   if (!chosen && keeps_own_names) {
     chosen = *own;
     naming.epoch = newest;
-  } else if (!chosen || (previous && !keeps_own_names && naming.epoch <= previous->epoch)) {
+  } else if (!chosen || (had_names && !keeps_own_names && naming.epoch <= previous->epoch)) {
     naming.epoch = newest + 1;
     publish = true;
   }

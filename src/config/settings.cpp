@@ -128,7 +128,7 @@ std::vector<Section> sections_of(Settings& settings) {
   return {
       {"probe",
        {flag("enabled", probe.enabled), duration("interval", probe.interval, 100ms, 1min),
-        duration("pause_interval", probe.pauses.interval, 1s, 1h),
+        duration("pause_interval", probe.pauses.interval, 1s, 1min),
         duration("max_pause", probe.pauses.longest, 1ms, 10ms, Zero::kMeansOff),
         duration("rebuild_interval", probe.rebuild_interval, 10s, 7 * 24h),
         cpus("cpus", probe.cpus), size("memory_limit", probe.memory_limit, 32 * kMiB, 4096 * kMiB),

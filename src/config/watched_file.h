@@ -14,6 +14,9 @@ class WatchedFile {
   using Loaded = tl::expected<T, std::string>;
   using Load = Loaded (*)(const std::filesystem::path&);
 
+  // Says why one value may not follow another, or nothing.
+  using Objection = std::string (*)(const T& running, const T& loaded);
+
   // With an empty path it holds the defaults for ever.
   static tl::expected<WatchedFile, std::string> open(const std::filesystem::path& path, Load load) {
     return (path.empty() ? Loaded{} : load(path)).map([&](const T& value) {
@@ -23,11 +26,15 @@ class WatchedFile {
 
   // Returns whether there is news: another value, or another error. Unless `at_once`, a change must
   // be seen twice in a row, so that a half-written file is not taken for the new one.
-  bool poll(bool at_once) {
+  bool poll(bool at_once, Objection objection = nullptr) {
     if (!rereadable_) {
       return false;
     }
-    const Loaded loaded = load_(path_);
+    Loaded loaded = load_(path_);
+    if (const std::string why = loaded && objection ? objection(value_, *loaded) : "";
+        !why.empty()) {
+      loaded = tl::unexpected(path_.string() + ": " + why);
+    }
     const bool settled = std::exchange(last_seen_, loaded) == loaded;
     if (!at_once && (!settled || loaded == accepted_)) {
       return false;

@@ -38,7 +38,8 @@ void Ledger::advance(Instant now, const Topology& topology,
   const double elapsed = seconds(now - std::exchange(advanced_, now));
   for (const LlcDomain& domain : topology.domains) {
     Account& account = accounts_[domain.id()];
-    const Rates current = rates(account.whole, now);
+    const Rates fresh = rates(account.whole, now);
+    const Rates current = fresh.all_causes ? fresh : Rates{};
     credit(account.totals.all_causes, current.all_causes, elapsed);
     credit(account.totals.neighbors, current.neighbors, elapsed);
     if (const auto tier = account.grader.tier(); tier && current.neighbors) {
@@ -91,9 +92,18 @@ void Ledger::set_effective_bytes(CpuId llc, std::size_t bytes, Instant expires) 
   accounts_[llc].effective_expires = expires;
 }
 
-void Ledger::forget_colors() {
+void Ledger::forget_readings() {
+  for (auto& [llc, account] : accounts_) {
+    const LlcTotals totals = account.totals;
+    account = {};
+    account.totals = totals;
+  }
+}
+
+void Ledger::forget_colors_and_sizes() {
   for (auto& [llc, account] : accounts_) {
     account.by_color.clear();
+    account.effective_expires = {};
   }
 }
 

@@ -33,8 +33,10 @@ class Ledger {
   void advance(Instant now, const Topology& topology, const std::map<CpuId, Duration>& busy_time);
   void add(const Sample& sample, Instant now);
   void set_effective_bytes(CpuId llc, std::size_t bytes, Instant expires);
-  // For when color numbers change their meaning.
-  void forget_colors();
+  // For when color numbers change their meaning, which is most likely on another host.
+  void forget_colors_and_sizes();
+  // All but the totals.
+  void forget_readings();
 
   [[nodiscard]] std::vector<LlcReading> readings(const Topology& topology, Instant now) const;
 

@@ -1,6 +1,7 @@
 #include "export/http_server.h"
 
 #include <microhttpd.h>
+#include <netdb.h>
 #include <sys/socket.h>
 
 #define ZLIB_CONST
@@ -42,6 +43,13 @@ bool accepts_gzip(MHD_Connection* connection) {
   const char* header =
       MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_ACCEPT_ENCODING);
   return header != nullptr && std::regex_search(std::string(header).substr(0, 256), kGzip);
+}
+
+std::string peer_of(MHD_Connection* connection) {
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
+              sizeof(sockaddr_in6), host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
 }
 
 int socket_of(MHD_Connection* connection) {
@@ -149,9 +157,9 @@ PasswordChecker::Verdict HttpServer::check_password(MHD_Connection* connection) 
   const Text user(MHD_basic_auth_get_username_password(connection, &sent), MHD_free);
   const Text password(sent, MHD_free);
   const std::scoped_lock lock(password_mutex_);
-  return user && password
-             ? passwords_.check(user.get(), password.get(), std::chrono::steady_clock::now())
-             : PasswordChecker::Verdict::kWrong;
+  return user && password ? passwords_.check(user.get(), password.get(), peer_of(connection),
+                                             std::chrono::steady_clock::now())
+                          : PasswordChecker::Verdict::kWrong;
 }
 
 HttpServer::Reply HttpServer::reply_to(MHD_Connection* connection, std::string_view method,

@@ -12,7 +12,9 @@
 namespace cachex {
 namespace {
 
-// Two tries a second, after a burst of ten.
+// Two tries a second, after a burst of ten, at bcrypt's usual cost. A dearer hash buys fewer.
+constexpr int kUsualCost = 10;
+constexpr std::size_t kMaxPeers = 4;  // further ones share an account
 constexpr Duration kPricePerTry = std::chrono::milliseconds(500);
 constexpr Duration kCredit = 10 * kPricePerTry;
 
@@ -102,7 +104,8 @@ bool is_bcrypt_hash(const std::string& text) {
 }
 
 PasswordChecker::Verdict PasswordChecker::check(const std::string& user,
-                                                const std::string& password, Instant now) {
+                                                const std::string& password,
+                                                const std::string& peer, Instant now) {
   Digest digest{};
   const bool digested =
       gnutls_hash_fast(GNUTLS_DIG_SHA256, password.data(), password.size(), digest.data()) == 0;
@@ -110,14 +113,17 @@ PasswordChecker::Verdict PasswordChecker::check(const std::string& user,
       gnutls_memcmp(known_.at(user).data(), digest.data(), digest.size()) == 0) {
     return Verdict::kRight;
   }
-  if (tries_paid_until_ + kPricePerTry > now + kCredit) {
+  std::erase_if(paid_until_, [&](const auto& account) { return account.second <= now; });
+  const bool has_account = paid_until_.contains(peer) || paid_until_.size() < kMaxPeers;
+  Instant& paid_until = paid_until_.try_emplace(has_account ? peer : "", now).first->second;
+  if (paid_until >= now + kCredit) {
     return Verdict::kTooManyTries;
   }
-  tries_paid_until_ = std::max(tries_paid_until_, now) + kPricePerTry;
   // An unknown user takes as long as a known one.
   const auto found = users_.find(user);
-  if (!matches_hash(password, (found == users_.end() ? users_.begin() : found)->second) ||
-      found == users_.end()) {
+  const std::string& hash = (found == users_.end() ? users_.begin() : found)->second;
+  paid_until += kPricePerTry * (1 << std::max(0, std::stoi(hash.substr(4, 2)) - kUsualCost));
+  if (!matches_hash(password, hash) || found == users_.end()) {
     return Verdict::kWrong;
   }
   known_[user] = digest;

@@ -30,21 +30,22 @@ tl::expected<void, std::string> check_certificates(const WebSecurity& security);
 bool is_trusted_client(gnutls_session_int* session, const WebSecurity& security);
 bool is_bcrypt_hash(const std::string& text);
 
-// bcrypt is slow on purpose, so this remembers the right passwords and rations the other tries.
+// bcrypt is slow on purpose, so this remembers the right passwords and rations each peer's tries.
 class PasswordChecker {
  public:
   enum class Verdict { kRight, kWrong, kTooManyTries };
 
   explicit PasswordChecker(std::map<std::string, std::string> users) : users_(std::move(users)) {}
 
-  Verdict check(const std::string& user, const std::string& password, Instant now);
+  Verdict check(const std::string& user, const std::string& password, const std::string& peer,
+                Instant now);
 
  private:
   using Digest = std::array<unsigned char, 32>;
 
   std::map<std::string, std::string> users_;
   std::map<std::string, Digest> known_;
-  Instant tries_paid_until_{};
+  std::map<std::string, Instant> paid_until_;  // by peer
 };
 
 }  // namespace cachex

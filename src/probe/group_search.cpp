@@ -81,6 +81,27 @@ void GroupSearch::top_up(LlcTest& test, const ColorSets& sets, Group& group, std
   group.pages.assign(known.begin(), known.end() - 1);
 }
 
+// A full group no longer needs a congruent pusher, so claim_pushers() cannot see one.
+void GroupSearch::replace_congruent_pushers(LlcTest& test, ColorSets& sets, const Group& group,
+                                            std::size_t base) {
+  ColorSets with_group = sets;
+  with_group.groups.emplace_back(group).good_bases.set(base);
+  if (!draw_stranger(test, with_group, base)) {
+    return;
+  }
+  for (Page& pusher : sets.pushers) {
+    std::swap(pusher, candidates_.back());
+    if (!test.evicts_by_vote(2, group.pages, candidates_.back(), sets.pushers, base)) {
+      std::swap(pusher, candidates_.back());
+      continue;
+    }
+    candidates_.pop_back();
+    if (!draw_stranger(test, with_group, base)) {
+      return;
+    }
+  }
+}
+
 void GroupSearch::verify(LlcTest& test, const ColorSets& sets, Group& group) const {
   const auto evict = [&](Pages pages, std::size_t base) {
     return test.evicts_by_vote(2, pages, group.witness, sets.pushers, base);
@@ -132,7 +153,7 @@ std::optional<Group> GroupSearch::find_group(Core& core, ColorSets& sets,
   claim_pushers(test, sets, group, base);
   if (ways && group.pages.size() < *ways && 2 * group.pages.size() > *ways) {
     top_up(test, sets, group, *ways, base);
-    claim_pushers(test, sets, group, base);
+    replace_congruent_pushers(test, sets, group, base);
   }
 
   if (group.pages.size() == ways.value_or(group.pages.size())) {

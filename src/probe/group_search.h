@@ -23,6 +23,8 @@ class GroupSearch {
   void claim_pushers(LlcTest& test, ColorSets& sets, Group& group, std::size_t base);
   void top_up(LlcTest& test, const ColorSets& sets, Group& group, std::size_t ways,
               std::size_t base);
+  void replace_congruent_pushers(LlcTest& test, ColorSets& sets, const Group& group,
+                                 std::size_t base);
   void verify(LlcTest& test, const ColorSets& sets, Group& group) const;
 
   Calibration calibration_;

@@ -49,10 +49,13 @@ Cycle Monitor::run_cycle(const PauseSettings& pauses) {
   }
   run_windows(selection, std::vector(tracker_.topology().domains), pauses, false, windows, cycle);
   const std::vector<LlcDomain> due = due_for_pause(pauses, windows);
-  // A vCPU that has joined unseen would run through the pause, and pass for a neighbor.
-  if (!due.empty() && tracker_.check(Check::kAll) == Verdict::kConfirmed) {
-    next_pause_ = machine_.now() + scaled(pauses.interval, 1 + 0.1 * random_.fraction());
-    run_windows(selection, due, pauses, true, windows, cycle);
+  if (!due.empty()) {
+    // Pauses get their jitter from the cycles. A check that fails takes a pause's turn too.
+    last_pause_ = machine_.now();
+    // A vCPU that has joined unseen would run through the pause, and pass for a neighbor.
+    if (tracker_.check(Check::kAll) == Verdict::kConfirmed) {
+      run_windows(selection, due, pauses, true, windows, cycle);
+    }
   }
   if (windows.empty()) {
     return cycle;
@@ -104,7 +107,7 @@ void Monitor::run_windows(const Selection& selection, std::span<const LlcDomain>
   for (Window& window : ran) {
     if (std::ranges::count(tracker_.topology().domains, window.domain) == 0) {
       cycle.drops.push_back(Drop::kRegrouped);
-    } else if (!window.result.undisturbed || (paused && verdict == Verdict::kUnconfirmed)) {
+    } else if (!window.result.undisturbed || (paused && verdict != Verdict::kConfirmed)) {
       cycle.drops.push_back(Drop::kInterrupted);
     } else {
       windows.push_back(std::move(window));
@@ -121,7 +124,7 @@ std::vector<LlcDomain> Monitor::due_for_pause(const PauseSettings& pauses,
     }
   }
   // A vCPU that we cannot reach may be in any domain, so no pause would isolate one.
-  if (pauses.longest == 0s || now < next_pause_ || tracker_.coverage() < 1) {
+  if (pauses.longest == 0s || now - pauses.interval < last_pause_ || tracker_.coverage() < 1) {
     return {};
   }
   std::vector<LlcDomain> due = tracker_.topology().domains;

@@ -63,7 +63,7 @@ class Monitor {
   std::size_t lines_ = 2048;
   std::map<CpuId, Duration> waits_;  // by domain
   std::map<CpuId, Instant> last_idle_;
-  Instant next_pause_{};
+  Instant last_pause_ = Instant::min();
   std::size_t retired_groups_ = 0;
   int useless_cycles_ = 0;
 };

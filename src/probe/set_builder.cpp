@@ -47,8 +47,13 @@ Result<std::shared_ptr<EvictionSets>> SetBuilder::begin(const std::optional<Pale
 }
 
 Result<> SetBuilder::complete(std::optional<std::size_t> groups_per_color) {
-  const Result<bool> filled =
-      fill_to(groups_per_color.value_or(std::min(kGroupsPerColor, kMostGroups / searches_.size())));
+  const std::size_t wanted =
+      groups_per_color.value_or(std::min(kGroupsPerColor, kMostGroups / searches_.size()));
+  Result<bool> filled = fill_to(wanted);
+  // A pool that was just enough for the first groups gets one more step.
+  if (filled && !*filled && grow_pool()) {
+    filled = fill_to(wanted);
+  }
   sets_->model.arena->keep_only(sets_->pages_in_use());
   searches_.clear();
   CACHEX_TRY(filled);
@@ -82,15 +87,20 @@ Result<> SetBuilder::grow_pool() {
 // only once two cores share them.
 Result<> SetBuilder::choose_recipe() {
   for (int trials_left = kTrialsAtTheLimit;;) {
-    for (const bool with_helper : {false, true}) {
-      if (with_helper && runner_.tracker().crews(true).empty()) {
+    // A noisy spell must not make a CPU depend on a helper that it does not need.
+    std::size_t best_alone = 0;
+    for (const bool with_helper : {false, false, true}) {
+      if (with_helper && (best_alone > 1 || runner_.tracker().crews(true).empty())) {
         continue;
       }
-      const Result<bool> works = try_recipe(with_helper);
-      CACHEX_TRY(works);
-      if (*works) {
+      const Result<std::size_t> agreeing = try_recipe(with_helper);
+      if (!agreeing && !(with_helper && agreeing.error().cause == Cause::kTopology)) {
+        return fail(agreeing.error());
+      }
+      if (sets_->ways > 0) {
         return {};
       }
+      best_alone = std::max(best_alone, agreeing.value_or(0));
     }
     if (Result<> grown = grow_pool();
         !grown && (grown.error().cause != Cause::kEvictionSets || --trials_left == 0)) {
@@ -100,7 +110,8 @@ Result<> SetBuilder::choose_recipe() {
 }
 
 // A recipe works if at least half of its attempts find groups of one size: the LLC's ways.
-Result<bool> SetBuilder::try_recipe(bool with_helper) {
+// Returns how many did.
+Result<std::size_t> SetBuilder::try_recipe(bool with_helper) {
   std::vector<std::size_t> sizes;
   std::vector<std::optional<Group>> latest(std::min(kTrialColors, searches_.size()));
   std::size_t attempts = 0;
@@ -114,10 +125,8 @@ Result<bool> SetBuilder::try_recipe(bool with_helper) {
       }
     }
   }
-  const bool works =
-      !sizes.empty() &&
-      2 * static_cast<std::size_t>(std::ranges::count(sizes, mode(sizes))) >= attempts;
-  if (works) {
+  const std::size_t agreeing = sizes.empty() ? 0 : std::ranges::count(sizes, mode(sizes));
+  if (2 * agreeing >= attempts) {
     sets_->ways = mode(sizes);
     sets_->needs_helper = with_helper;
   }
@@ -128,7 +137,7 @@ Result<bool> SetBuilder::try_recipe(bool with_helper) {
       searches_[color].add_candidates(group->pages);
     }
   }
-  return works;
+  return agreeing;
 }
 
 Result<bool> SetBuilder::fill_to(std::size_t groups_per_color) {

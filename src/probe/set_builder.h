@@ -25,7 +25,7 @@ class SetBuilder {
  private:
   Result<> grow_pool();
   Result<> choose_recipe();
-  Result<bool> try_recipe(bool with_helper);
+  Result<std::size_t> try_recipe(bool with_helper);
   // Returns whether every color has that many.
   Result<bool> fill_to(std::size_t groups_per_color);
 

@@ -101,6 +101,11 @@ TopologyTracker::Verdict TopologyTracker::check(Check scope) {
     }
     if (!distance) {
       verdict = Verdict::kUnconfirmed;
+      // Even patience got no answer: leave that vCPU out, and wait for it no more.
+      if (scope == Check::kAll) {
+        rediscover();
+        break;
+      }
     } else if (!agrees(distance)) {
       rediscover();
       return Verdict::kChanged;

@@ -40,8 +40,26 @@ TEST(Reload, TheOffSwitchFreesEverythingAndCostsNothingAlsoInMidBuild) {
     EXPECT_EQ(scenario.seen_at(12s).down_reason(), "disabled");
     EXPECT_TRUE(scenario.seen_at(12s).llcs.empty());
     EXPECT_TRUE(last.up());
+    EXPECT_LT(last.llcs.at(0).totals.neighbors.seconds, 16);
     EXPECT_EQ(last.totals.failures, ProbeTotals{}.failures);
   }
+}
+
+TEST(Reload, AShorterPauseIntervalHoldsAtOnce) {
+  Scenario scenario;
+  scenario.keep_busy(0);
+  scenario.settings.pauses.interval = 1min;
+  scenario.at(10s, [&] { scenario.settings.pauses.interval = 1s; });
+  EXPECT_TRUE(scenario.run_for(20s).llcs.at(0).rates.neighbors);
+  EXPECT_GE(scenario.vm.pauses.size(), 4);
+}
+
+TEST(Reload, ColorsThatNothingCouldNameGetANewEpoch) {
+  Scenario scenario;
+  scenario.vm.has_tmpfs = false;
+  scenario.at(3s, [&] { scenario.settings.enabled = false; });
+  scenario.at(6s, [&] { scenario.settings.enabled = true; });
+  EXPECT_EQ(scenario.run_for(10s).geometry.value().palette_epoch, 2);
 }
 
 TEST(Reload, ARemedyEndsTheBackOff) {

@@ -40,7 +40,7 @@ TEST(Settings, TheExampleHasEveryOptionAtItsDefaultEachWithAComment) {
   EXPECT_TRUE(load(example) == Settings{});
   const std::string bare = std::regex_replace(example, std::regex(" *#.*\n"), "");
   EXPECT_EQ(std::regex_replace(bare, std::regex("(^\n+)|\n(?=\n)"), ""), to_yaml({}));
-  EXPECT_FALSE(std::regex_search(example, std::regex("\n( *[^# ].*)?\n  [a-z]")));
+  EXPECT_FALSE(std::regex_search(example, std::regex("\n( *[^# \n].*)?\n  [a-z]")));
 }
 
 TEST(Settings, EveryOptionReachesItsFieldAndPrintsBack) {

@@ -54,13 +54,14 @@ TEST(PasswordChecker, RationsWrongTriesButNeverAKnownPassword) {
   PasswordChecker checker(std::map<std::string, std::string>{
       {"alice", "$2y$04$abcdefghijklmnopqrstuu2r9OfJnfCsdneAXAGHnS4UpFFP8WIrW"}});
   const Instant now{1h};
-  EXPECT_EQ(checker.check("alice", "secret", now), kRight);
+  EXPECT_EQ(checker.check("alice", "secret", "laptop", now), kRight);
   for (int tries = 1; tries < 10; ++tries) {
-    EXPECT_EQ(checker.check("alice", "wrong", now), kWrong);
+    EXPECT_EQ(checker.check("alice", "wrong", "laptop", now), kWrong);
   }
-  EXPECT_EQ(checker.check("alice", "wrong", now), kTooManyTries);
-  EXPECT_EQ(checker.check("alice", "secret", now), kRight);
-  EXPECT_EQ(checker.check("bob", "secret", now + 1s), kWrong);
+  EXPECT_EQ(checker.check("alice", "wrong", "laptop", now), kTooManyTries);
+  EXPECT_EQ(checker.check("alice", "secret", "laptop", now), kRight);
+  EXPECT_EQ(checker.check("bob", "secret", "laptop", now + 1s), kWrong);
+  EXPECT_EQ(checker.check("alice", "wrong", "another peer", now), kWrong);
 }
 
 }  // namespace

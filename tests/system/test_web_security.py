@@ -115,12 +115,12 @@ def test_passwords(keys):
         assert get(server, password=b"alice:secret").status == 200
 
 
-def test_a_renewed_certificate_is_picked_up_and_a_broken_file_opens_nothing(keys):
+def test_a_renewed_certificate_is_picked_up_and_an_emptied_file_opens_nothing(keys):
     with serving(keys, TLS) as server:
         assert get(server, keys).status == 200
         (keys / "web.yml").write_text(TLS.replace("server.", "renewed."))
         wait_for(lambda: get(server, keys, ca="other-ca"), "the new certificate")
-        (keys / "web.yml").unlink()
+        (keys / "web.yml").write_text("")
         server.process.send_signal(signal.SIGHUP)
         wait_for(
             lambda: b"reload_successful 0" in get(server, keys, ca="other-ca").read(), "the refusal"

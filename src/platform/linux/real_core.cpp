@@ -1,5 +1,6 @@
 #include "platform/linux/real_core.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -40,17 +41,23 @@ void HelperLink::serve(Instant deadline) {
     if (seen == kDismissed) {
       return;
     }
-    load_all(pages_, slots_);
+    load_all(Pages(pages_).first(count_), slots_);
     answered_ = seen;
   }
 }
 
 bool HelperLink::touch_together(Pages pages, Slots slots, Instant deadline) {
-  pages_ = pages;
   slots_ = slots;
-  const std::uint64_t request = ++asked_;
-  load_all(pages, slots);
-  return spin_until(deadline, [&] { return answered_ == request; });
+  for (; !pages.empty(); pages = pages.subspan(count_)) {
+    count_ = std::min(pages.size(), pages_.size());
+    std::ranges::copy(pages.first(count_), pages_.begin());
+    const std::uint64_t request = ++asked_;
+    load_all(pages.first(count_), slots);
+    if (!spin_until(deadline, [&] { return answered_ == request; })) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void RealCore::touch(Pages pages, Slots slots) {

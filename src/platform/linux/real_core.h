@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 
 #include "platform/linux/futex.h"
@@ -13,7 +14,8 @@ class HelperLink {
   // The helper's side: returns once dismissed.
   void serve(Instant deadline);
 
-  // The main thread's side: loads the lines on both vCPUs. False if the helper did not answer.
+  // The main thread's side: loads the lines on both vCPUs. False if the helper did not answer, and
+  // then it must not be called again. `slots` must outlive the helper's job.
   bool touch_together(Pages pages, Slots slots, Instant deadline);
   void dismiss() { asked_ = kDismissed; }
 
@@ -21,7 +23,9 @@ class HelperLink {
   static constexpr std::uint64_t kDismissed = ~std::uint64_t{0};
 
   alignas(2 * kLineBytes) std::atomic<std::uint64_t> asked_ = 0;
-  Pages pages_;
+  // A copy, since a helper that has stalled may read on after the caller's list is gone.
+  std::array<Page, 512> pages_{};
+  std::size_t count_ = 0;
   Slots slots_;
   alignas(2 * kLineBytes) std::atomic<std::uint64_t> answered_ = 0;
 };
