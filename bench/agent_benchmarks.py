@@ -30,6 +30,7 @@ def rebuilding_agent(interval: str) -> Iterator[Agent]:
 def start() -> None:
     times = []
     colors = []
+    stops = []
     for _ in range(100):
         began = time.monotonic()
         with agent() as started:
@@ -44,6 +45,8 @@ def start() -> None:
                 colors.append((int(metrics["cachex_colors"]), int(ways)))
             else:
                 print(started.log(), file=sys.stderr)
+            began = time.monotonic()
+        stops.append(time.monotonic() - began)
     usual, good = Counter(colors).most_common(1)[0]
     report(
         f"Starts that read, with all {usual[0]} colors and {usual[1]} ways",
@@ -51,6 +54,7 @@ def start() -> None:
         "99",
         good >= 99,
     )
+    report("Stop on SIGTERM, in mid-build", f"slowest {max(stops):.2f} s", "1 s", max(stops) <= 1)
     middle = statistics.median(times)
     report(
         "From exec to a scraped reading",

@@ -29,7 +29,6 @@ constexpr std::array<TimeUnit, 7> kTimeUnits = {{
     {1ns, {"ns"}},
 }};
 
-constexpr std::size_t kLongestQuote = 60;
 constexpr Duration kLongest = 10 * 365 * 24h;
 
 // Takes a number and the word after it, in lower case, off the front of `text`.

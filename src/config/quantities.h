@@ -9,6 +9,9 @@
 
 namespace cachex {
 
+// A message repeats at most this much of a user's text.
+inline constexpr std::size_t kLongestQuote = 60;
+
 // "500ms", "1.5s", "1m30s", "2 min". The error says what is wrong with the text.
 tl::expected<Duration, std::string> parse_duration(std::string_view text);
 

@@ -159,6 +159,25 @@ void name_paths(YamlNode& node) {
   }
 }
 
+// The usual causes of a syntax error cannot be seen in an editor.
+std::string_view advice_on(const std::string& text, int line_index) {
+  std::istringstream lines(text);
+  std::string line;
+  for (int index = 0; index <= line_index && std::getline(lines, line); ++index) {
+  }
+  if (line.find('\t') != std::string::npos) {
+    return "indent with spaces, not tabs";
+  }
+  if (text.find("\u00a0") != std::string::npos) {
+    return "the file has a no-break space, as text from a web page does: use a plain one";
+  }
+  if (line.find('\r') < line.size() - 1) {
+    return "end lines with LF or CRLF, not CR alone";
+  }
+  return line.starts_with("```") ? "remove the ``` lines"
+                                 : "check the indentation, quotes and brackets";
+}
+
 }  // namespace
 
 tl::expected<std::string, std::string> read_small_file(const std::filesystem::path& path) {
@@ -196,10 +215,9 @@ tl::expected<void, std::string> read_yaml(const std::filesystem::path& path,
   } catch (const YamlError& error) {
     return tl::unexpected(fmt::format("{}:{}: {}", path.string(), error.line, error.what()));
   } catch (const YAML::Exception& error) {
-    return tl::unexpected(
-        fmt::format("{}:{}: not valid YAML ({}): check the indentation, which takes spaces and no "
-                    "tabs, and the quotes and brackets",
-                    path.string(), error.mark.line + 1, error.msg));
+    return tl::unexpected(fmt::format("{}:{}: not valid YAML ({}): {}", path.string(),
+                                      error.mark.line + 1, error.msg,
+                                      advice_on(*text, error.mark.line)));
   }
 }
 

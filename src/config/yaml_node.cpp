@@ -10,8 +10,6 @@
 namespace cachex {
 namespace {
 
-constexpr std::size_t kLongestQuote = 60;
-
 std::string quoted_start(const std::string& text) {
   return fmt::format("{:?}", text.substr(0, kLongestQuote));
 }

@@ -150,6 +150,7 @@ std::vector<LlcReading> Ledger::readings(const Topology& topology, Instant now) 
   std::vector<LlcReading> readings;
   std::vector<Rates*> domains;
   readings.reserve(topology.domains.size());
+  domains.reserve(topology.domains.size());
   for (const LlcDomain& domain : topology.domains) {
     domains.push_back(&readings.emplace_back(reading(domain, now)).rates);
   }

@@ -20,8 +20,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WebSettings, telemetry_path, security)
 
 namespace {
 
-using Json = nlohmann::json;
-
 // In the child. The listeners follow it.
 constexpr int kChannel = 3;
 constexpr Duration kHungAfter = std::chrono::seconds(30);
@@ -81,7 +79,7 @@ Result<> run_web_process() {
   if (!site) {
     return fail(Cause::kSystem, "only cachex agent can start this command");
   }
-  const Json setup = Json::from_cbor(packed);
+  const auto setup = nlohmann::json::from_cbor(packed);
   HttpServer server(setup.at("settings"), std::move(*site));
   for (int listener = 1; listener <= setup.at("listeners"); ++listener) {
     CACHEX_TRY(server.serve(FileDescriptor(kChannel + listener)));
@@ -127,7 +125,7 @@ Result<std::unique_ptr<WebProcess>> WebProcess::start(std::span<const FileDescri
   }
   auto process = std::make_unique<WebProcess>(pid, std::move(ours));
   std::string packed;
-  Json::to_cbor({{"settings", settings}, {"listeners", listeners.size()}}, packed);
+  nlohmann::json::to_cbor({{"settings", settings}, {"listeners", listeners.size()}}, packed);
   append(process->sending_, packed);
   process->show(site);
   return process;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "color/minimal_set.h"
 #include "probe/llc_test.h"
 
 namespace cachex {
@@ -142,7 +143,8 @@ double Selection::check(Core& core, Random& random) {
       const auto evicts = [&] {
         return test.evicts(group.pages, group.witness, pushers, strip.base);
       };
-      verdict->second = (evicts() && evicts()) ||
+      // The lines are still cached, so two trials mostly settle it. A no gets a careful look.
+      verdict->second = by_vote(2, evicts) ||
                         test.evicts_by_vote(3, group.pages, group.witness, pushers, strip.base);
     }
     strip.holds = verdict->second;

@@ -14,9 +14,9 @@ std::size_t congruent_in(Pages pages) {
 }
 
 std::vector<Page> shuffled_pages(std::size_t per_class, Random& random) {
-  std::vector<Page> pages;
-  for (std::uintptr_t i = 0; i < per_class * kClasses; ++i) {
-    pages.push_back(Page{i});
+  std::vector<Page> pages(per_class * kClasses);
+  for (std::uintptr_t i = 0; i < pages.size(); ++i) {
+    pages[i] = Page{i};
   }
   random.shuffle(pages);
   return pages;

@@ -51,6 +51,7 @@ inline double row_coverage(const Hierarchy& truth, const EvictionSets& sets, std
 // The true color behind each of the probe's numbers.
 inline std::vector<std::size_t> true_colors(const Hierarchy& truth, const ColorFilters& filters) {
   std::vector<std::size_t> colors;
+  colors.reserve(filters.colors());
   for (const auto& filter : filters.by_color) {
     colors.push_back(truth.color_of(filter.front()));
   }

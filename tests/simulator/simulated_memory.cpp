@@ -8,7 +8,7 @@ class SimulatedMemory::SimulatedArena final : public Arena {
   ~SimulatedArena() override { keep_only({}); }
 
   Result<std::vector<Page>> grow(std::size_t count) override {
-    const std::vector<Page> added = memory_.allocate(count);
+    std::vector<Page> added = memory_.allocate(count);
     pages_.insert(added.begin(), added.end());
     memory_.resident.insert(added.begin(), added.end());
     return added;

@@ -51,6 +51,7 @@ TEST(Topology, IsExactForAnySeating) {
   expect_property([](std::uint64_t seed) {
     Rig rig(sim::toy(), {4, 4, true}, seed);
     std::vector<sim::Seat> seats;
+    seats.reserve(rig.vm.vcpus.size());
     for (const auto& [cpu, vcpu] : rig.vm.vcpus) {
       seats.push_back(vcpu.seat);
     }
