@@ -141,7 +141,7 @@ def soak() -> None:
     samples = []
     gaps = 0
     with rebuilding_agent("1m") as started:
-        started.wait_for_reading()
+        epoch = started.wait_for_reading()["cachex_palette_epoch"]
         for _ in range(minutes * 60 // 2):
             time.sleep(2)
             metrics = started.metrics()
@@ -157,7 +157,7 @@ def soak() -> None:
     report(
         f"Soak of {minutes} minutes",
         f"{rebuilds:.0f} rebuilds; {gaps} of {len(samples)} scrapes without a reading; "
-        f"palette epoch {metrics['cachex_palette_epoch']:.0f} at the end",
+        f"{metrics['cachex_palette_epoch'] - epoch:.0f} new palette epochs",
     )
     fifth = len(samples) // 5
     for column, (what, slack) in enumerate(

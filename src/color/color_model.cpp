@@ -9,8 +9,10 @@ namespace {
 
 constexpr std::size_t kMemoryHeadroom = 16 * kMiB;
 constexpr std::size_t kPagesPerTask = 512;
-// Work of another tenant on the same core spoils an attempt now and then.
+// Another tenant on the same core spoils attempts, at times for seconds. The pause after a failure
+// grows by a step each time, to some eight seconds in all.
 constexpr int kAttempts = 40;
+constexpr Duration kPauseStep = std::chrono::milliseconds(10);
 constexpr std::size_t kTestPages = 1024;
 
 // Too narrow a comb splits each color into several, which a wider sweep then joins.
@@ -84,6 +86,7 @@ Result<> learn_until_sure(TaskRunner& runner, ColorModel& model, Pages pool, Ran
   for (int attempt = 0; attempt < kAttempts && error.cause != Cause::kStopped; ++attempt) {
     if (const Result<> learned = try_learning(runner, model, pool, random); !learned) {
       error = learned.error();
+      runner.machine().sleep_until(runner.machine().now() + attempt * kPauseStep);
     } else if (std::exchange(last_count, model.filters.colors()) == model.filters.colors()) {
       return {};
     }

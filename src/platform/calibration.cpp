@@ -147,8 +147,9 @@ Result<Calibration> calibrate(Core& core, Pages pool, Random& random) {
   if (!comb.l2_stands_out() || !comb.dram_stands_out() || !line.dram_stands_out()) {
     return fail(Cause::kTimer,
                 fmt::format("cannot tell L2, LLC and DRAM apart: a load takes {}, {} and {} ticks. "
-                            "The CPU is emulated or its timer is blurred: use a VM with hardware "
-                            "virtualization and a native time stamp counter",
+                            "If those differ, another tenant keeps the core too busy: try again. "
+                            "If not, the CPU is emulated or its timer is blurred: use a VM with "
+                            "hardware virtualization and a native time stamp counter",
                             median(line.l2), median(line.llc), median(line.dram)));
   }
   // An L1 hit is close to the timer's own cost. Chains divide the error of a coarse timer.
