@@ -5,7 +5,7 @@ probe:
   # The live off switch. Off, the probe frees its memory and touches nothing; HTTP goes on.
   enabled: true
 
-  # Between readings, from 100ms to 1m. Each costs about 2 ms of CPU time for each LLC, and takes
+  # Between readings, from 100ms to 1m. Each costs about 3 ms of CPU time for each LLC, and takes
   # the least busy vCPU for about 1 ms.
   interval: 1s
 
@@ -17,7 +17,7 @@ probe:
   # 0s never pauses, and then there are neighbor rates only while the whole VM is idle.
   max_pause: 2ms
 
-  # Between routine rebuilds of the eviction sets, from 10s to 7d. Each costs a second or two of CPU
+  # Between routine rebuilds of the eviction sets, from 10s to 7d. Each costs a few seconds of CPU
   # time, at a quarter of one vCPU. Sets that break are rebuilt at once, whatever this says.
   rebuild_interval: 1h
 

@@ -45,7 +45,7 @@ TEST(Settings, TheExampleHasEveryOptionAtItsDefaultEachWithAComment) {
 
 TEST(Settings, EveryOptionReachesItsFieldAndPrintsBack) {
   const Settings read = load(R"(
-probe: {enabled: off, interval: 250ms, pause_interval: 1m30s, max_pause: 0, rebuild_interval: 2h,
+probe: {enabled: off, interval: 250ms, pause_interval: 30s, max_pause: 0, rebuild_interval: 1h30m,
         cpus: [8, 0-2], memory_limit: 1G, ewma_half_life: 1m, tier_bounds: [010, 20.5, 1e3]}
 metrics: {per_color: No}
 log: {level: DEBUG, format: json}
@@ -55,8 +55,8 @@ page_cache: {enabled: on, pool_size: 512Mi})")
                             .value();
   const Settings expected = {.probe = {false,
                                        250ms,
-                                       {90s, 0s},
-                                       2h,
+                                       {30s, 0s},
+                                       90min,
                                        {CpuId{0}, CpuId{1}, CpuId{2}, CpuId{8}},
                                        1'000'000'000,
                                        {1min, {10, 20.5, 1000}}},
