@@ -72,9 +72,12 @@ def poisoner() -> None:
         stress = [CACHEX, "stress", "--duration=1m", "--one-color", f"--color={color}"]
         with running(*stress) as load:
             wait_for(lambda: "Reading" in load.log() or not load.check_alive(), "the poisoner")
-            probe = [CACHEX, "probe", "--json", "--duration=10s"]
-            output = subprocess.run(probe, stdout=subprocess.PIPE, check=True).stdout
-        llc = json.loads(output)["llcs"][0]
+            probe = [CACHEX, "probe", "--json", "--duration=6s"]
+            result = subprocess.run(probe, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stderr.splitlines()[-1], file=sys.stderr)
+            continue
+        llc = json.loads(result.stdout)["llcs"][0]
         rates, ranks = llc["color_rates"], llc["color_ranks"]
         hottest += rates[color] == max(rates)
         ranked += ranks[color] == max(ranks) and ranks.count(ranks[color]) == 1
@@ -82,6 +85,7 @@ def poisoner() -> None:
     report(
         "The poisoner's color in `cachex probe`",
         f"highest rate in {hottest} of {len(colors)} runs, alone in the top rank in {ranked}; "
+        f"{len(colors) - len(ratios)} runs gave no reading; "
         f"{min(ratios):.1f}-{max(ratios):.1f}x the median color",
         "hottest",
         ranked == len(colors),

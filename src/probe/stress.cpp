@@ -49,7 +49,8 @@ Result<WorkingSet> pages_of_color(TaskRunner& runner, std::size_t count, Color c
   CACHEX_TRY(by_color);
   // The other pages are kept: given back, they would leave the guest's free list without this
   // color.
-  model->arena->pin((*by_color)[color]);
+  // None is pinned: freed last at exit, they would be the next process's first pages, all one
+  // color.
   return WorkingSet{std::move(model->arena), std::move((*by_color)[color])};
 }
 

@@ -109,18 +109,17 @@ TEST(Capacity, ShrinksAsNeighborsGrow) {
   EXPECT_FALSE(measure_effective_bytes(rig.runner, CpuId{0}, model.calibration, kMiB / 2));
 }
 
-TEST(Stress, EndsOnTimeAndThePoisonerKeepsOneColor) {
+TEST(Stress, EndsOnTimeAndThePoisonerReadsOneColorsShare) {
   sim::SimulatedMachine vm(sim::toy());
   Random random(1);
   Instant began{};
-  std::set<std::size_t> colors;
-  value_of(stress_cache(vm, 5ms, Color{3}, random, [&](std::size_t) {
+  std::size_t bytes = 0;
+  value_of(stress_cache(vm, 5ms, Color{3}, random, [&](std::size_t working_set) {
     began = vm.now();
-    for (const Page page : vm.guest_memory.pinned) {
-      colors.insert(vm.hierarchy.color_of(page));
-    }
+    bytes = working_set;
+    EXPECT_TRUE(vm.guest_memory.pinned.empty());
   }));
-  EXPECT_EQ(colors.size(), 1);
+  EXPECT_NEAR(ratio(bytes, 128 * kMiB), 1.0 / 8, 0.01);
   EXPECT_NEAR(seconds(vm.now() - began), 0.005, 0.001);
   EXPECT_THAT(stress_cache(vm, 5ms, Color{8}, random, {}).error().message,
               testing::HasSubstr("from 0 to 7"));
