@@ -21,6 +21,7 @@ from placement_support import (
     alternate,
     color_count,
     colored,
+    l2_bytes,
     pinned,
     speedups,
     spread,
@@ -33,10 +34,6 @@ SETTLING_SECONDS = 2
 SAMPLE_PAGES = 7040  # as in the papers
 
 Sample = tuple[int, bytes]  # the first page's number, and each page's color
-
-
-def l2_bytes() -> int:
-    return int(subprocess.check_output(["getconf", "LEVEL2_CACHE_SIZE"]))
 
 
 def print_heap_sample() -> None:

@@ -19,6 +19,10 @@ AT_ONCE = "--placing-cpu=100%"
 CPUS = sorted(os.sched_getaffinity(0))
 
 
+def l2_bytes() -> int:
+    return int(subprocess.check_output(["getconf", "LEVEL2_CACHE_SIZE"]))
+
+
 def colored(*flags: str) -> list[str]:
     return [CACHEX, "run", *flags, "--"]
 

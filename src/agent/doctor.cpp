@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "agent/coordinator.h"
+#include "base/cpu_list.h"
 #include "policy/cpuset/cpu_chooser.h"
 #include "policy/scheduler/scheduler_policy.h"
 #include "report/wording.h"
@@ -339,6 +340,19 @@ Finding kernel_module(const Features& features) {
           "Install cachex-dkms; the agent loads it when page_cache.enabled is set"};
 }
 
+Finding partition(const GuestPartition& told) {
+  std::vector<CpuId> numbers;
+  std::ranges::transform(told.colors, std::back_inserter(numbers),
+                         [](Color color) { return static_cast<CpuId>(color); });
+  std::string detail =
+      fmt::format("the host says that it started this VM on {} of its {} page colors: {}",
+                  told.colors.size(), told.host_colors, format_cpu_list(numbers));
+  if (std::has_single_bit(told.colors.size())) {
+    detail += fmt::format(". Once placed, frame n has color n mod {}", told.colors.size());
+  }
+  return {"partition", kOk, detail};
+}
+
 }  // namespace
 
 std::vector<Finding> examine(Machine& machine, const Features& features, Random random) {
@@ -347,6 +361,9 @@ std::vector<Finding> examine(Machine& machine, const Features& features, Random 
   examine_probe(machine, random, findings);
   findings.insert(findings.end(), {memory(before_build), real_time(features), cpu_quota(features),
                                    bpf(features), sched_ext(features), kernel_module(features)});
+  if (features.partition) {
+    findings.push_back(partition(*features.partition));
+  }
   return findings;
 }
 

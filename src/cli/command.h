@@ -24,6 +24,7 @@ Action profile_command(CLI::App& command);
 Action plan_command(CLI::App& command);
 Action stress_command(CLI::App& command);
 Action run_command(CLI::App& command);
+Action recolor_command(CLI::App& command);
 Action web_process_command(CLI::App& command);
 
 CLI::Option* add_duration_option(CLI::App& command, Duration& value, Duration shortest,

@@ -33,11 +33,12 @@ constexpr std::array kCommands = {
             check_config_command},
     Command{"cleanup", "Undo cpusets, and remove the pinned maps, the module and the palette",
             cleanup_command},
-    Command{"profile", "Time a command under each number of page colors", profile_command},
+    Command{"profile", "Find out whether balanced, huge or confined pages make a command faster", profile_command},
     Command{"plan", "Divide page colors among tasks and VMs", plan_command},
     Command{"stress", "Load the cache for a while, to check the probe or try dashboards",
             stress_command},
     Command{"run", "Run a program on memory of balanced or chosen page colors", run_command},
+    Command{"recolor", "Move a program that is under cachex run to other colors", recolor_command},
     Command{kWebProcessCommand, "", web_process_command},
     Command{kCpusetGuardCommand, "", cpuset_guard_command},
 };

@@ -1,13 +1,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "cli/command.h"
+#include "cli/placing_flags.h"
 #include "config/quantities.h"
 #include "os/futex.h"
-#include "placement/color_choice.h"
-#include "placement/color_readings.h"
 #include "placement/launch.h"
-#include "placement/metrics_source.h"
 #include "placement/program.h"
 #include "placement/report.h"
 
@@ -17,12 +14,10 @@ namespace {
 constexpr std::size_t kDefaultBudgetBytes = 1024 * kMiB;
 constexpr double kDefaultPlacingShare = 0.05;
 
-struct RunFlags {
-  ColorChoice colors;
+struct RunFlags : PlacingFlags {
   std::optional<std::size_t> memory;
-  double placing_share = kDefaultPlacingShare;
   std::optional<std::filesystem::path> report;
-  std::string metrics{kDefaultMetricsSource};
+  bool huge_pages = false;
 };
 
 ExitStatus check_program(const Launch& what) {
@@ -40,19 +35,15 @@ ExitStatus check_program(const Launch& what) {
   return kDone;
 }
 
-Result<ColorReadings> readings_for(const RunFlags& flags) {
-  if (!flags.colors.needs_readings()) {
-    return {};
-  }
-  return read_color_readings(flags.metrics,
-                             [] { complain("waiting for the agent to measure every color"); });
+// QEMU refuses -smbios for some kinds of guest, and beside a table that it is given whole.
+bool takes_smbios(const std::string& name, const std::vector<std::string>& arguments) {
+  return (name == "qemu-system-x86_64" || name == "qemu-kvm" || name == "kvm") &&
+         std::ranges::adjacent_find(arguments, [](const auto& flag, const auto& value) {
+           return flag.ends_with("-smbios") && value.find("file=") != std::string::npos;
+         }) == arguments.end();
 }
 
-void explain(const RunFlags& flags, const SharedPlan& shared, std::span<const Color> colors,
-             bool is_vm) {
-  if (flags.colors.needs_readings()) {
-    complain(fmt::format("using colors {}", format_colors(colors)));
-  }
+void explain(const SharedPlan& shared, std::span<const Color> colors, bool is_vm) {
   if (shared.naming.unshared && colors.size() < shared.classifier.settings().colors) {
     warn(fmt::format("other processes may number the colors differently: {}",
                      shared.naming.unshared->message()));
@@ -72,39 +63,46 @@ void explain(const RunFlags& flags, const SharedPlan& shared, std::span<const Co
 tl::expected<PlacementGoal, int> choose_goal(const RunFlags& flags, const ColorReadings& readings,
                                              const SharedPlan& shared, bool is_vm) {
   const std::size_t count = shared.classifier.settings().colors;
-  if (const Result<> same = check_palette(readings, shared.naming.epoch, count);
-      flags.colors.needs_readings() && !same) {
-    return tl::unexpected<int>(complain(same.error()));
-  }
-  const auto colors = choose_colors(flags.colors, count, readings.rates);
+  const auto colors = flags.choose(readings, count, shared.naming.epoch);
   if (!colors) {
-    return tl::unexpected<int>(complain(colors.error().message(), kWrongInput));
+    return tl::unexpected<int>(complain(colors.error()));
   }
-  explain(flags, shared, *colors, is_vm);
+  explain(shared, *colors, is_vm);
+  const Coverage hot = flags.huge_pages ? Coverage::kHotOnHugePages : Coverage::kHot;
   // A guest that colors its own pages counts on every frame.
   const std::size_t budget = flags.memory.value_or(is_vm ? SIZE_MAX : kDefaultBudgetBytes);
   return PlacementGoal{.colors = {colors->begin(), colors->end()},
                        .budget_pages = budget / kPageBytes,
-                       .cpu_share = flags.placing_share,
-                       .keeps_huge_pages = colors->size() == count && !is_vm};
+                       .cpu_share = flags.placing_share.value_or(kDefaultPlacingShare),
+                       .coverage = flags.colors || is_vm ? Coverage::kAll : hot,
+                       .keeps_huge_pages = colors->size() == count && !is_vm,
+                       .is_vm = is_vm,
+                       .followed_metrics = flags.followed_metrics()};
 }
 
 ExitStatus run_colored(const RunFlags& flags, const std::vector<std::string>& arguments) {
   Launch what{.program = find_program(arguments.at(0)),
               .arguments = arguments,
               .report = flags.report,
-              .uses_every_color = flags.colors.kind == ColorChoice::Kind::kAll,
+              .uses_every_color = !flags.colors || flags.colors->kind == ColorChoice::Kind::kAll,
+.takes_smbios = false,
               .choose_goal = {},
               .began = steady_now()};
   if (const ExitStatus status = check_program(what); status != kDone) {
     return status;
   }
-  const Result<ColorReadings> readings = readings_for(flags);
+  const std::string name = what.program.filename();
+  if (flags.huge_pages && is_qemu(name)) {
+    return complain({Reason::kInput, "--huge-pages is not for QEMU, which asks for them itself",
+                     "Start it without cachex run, unless the guest needs colors"});
+  }
+  what.takes_smbios = takes_smbios(name, arguments);
+  const Result<ColorReadings> readings = flags.readings();
   if (!readings) {
     return complain(readings.error());
   }
   what.choose_goal = [&](const SharedPlan& shared) {
-    return choose_goal(flags, *readings, shared, is_qemu(what.program.filename().string()));
+    return choose_goal(flags, *readings, shared, is_qemu(name));
   };
   const Result<int> status = launch(what);
   return status ? ExitStatus{*status} : complain(status.error());
@@ -118,13 +116,10 @@ Action run_command(CLI::App& command) {
                        const std::function<void(const std::string&)>& store) {
     return command.add_option_function<std::string>(name, store, help)->type_name(type);
   };
-  add("--colors", "LIST", "The colors to use: as in 0-3,8, or hottest:N, coldest:N or all",
-      [flags](const std::string& text) {
-        const Result<ColorChoice> choice = parse_color_choice(text);
-        flags->colors =
-            choice ? *choice : throw CLI::ValidationError("--colors", choice.error().message());
-      })
-      ->default_str("all");
+  add_placing_flags(command, *flags);
+  command.get_option("--placing-cpu")->default_str("5%");
+  command.add_flag("--huge-pages", flags->huge_pages, "Also make huge pages of the memory in use")
+      ->excludes("--colors");
   add("--memory", "SIZE",
       "The most colored memory of each process. By default 1GiB; no limit for QEMU",
       [flags](const std::string& text) {
@@ -132,23 +127,11 @@ Action run_command(CLI::App& command) {
         flags->memory =
             bytes ? *bytes : throw CLI::ValidationError("--memory", bytes.error().message());
       });
-  add("--placing-cpu", "PERCENT",
-      "The time that placing may take, as a share of the program's CPU time, from 1% to 100%",
-      [flags](const std::string& text) {
-        const auto share = parse_share(text);
-        if (!share || *share < 0.01 || *share > 1) {
-          throw CLI::ValidationError("--placing-cpu", "give a share from 1% to 100%");
-        }
-        flags->placing_share = *share;
-      })
-      ->default_str("5%");
   add("--report", "FILE", "Write what was placed, as JSON, when the program ends",
       [flags](const std::string& text) { flags->report = text; });
-  command.add_option("--metrics", flags->metrics, "The agent's metrics, for hottest and coldest")
-      ->type_name("URL|FILE")
-      ->capture_default_str();
   const auto arguments = add_program_arguments(command);
-  command.footer("Example: cachex run --colors 0-3 -- xz -9 backup.tar");
+  command.footer("Without --colors, only hot memory is placed, balanced over all colors.\n"
+"Example: cachex run --colors 0-3 -- xz -9 backup.tar");
   return [flags, arguments] { return run_colored(*flags, arguments()); };
 }
 

@@ -65,6 +65,7 @@ Features detect_features(const SystemFiles& files) {
           first_line(files.sysfs / "module/module/parameters/sig_enforce") == "Y" ||
           (!lockdown.empty() && !lockdown.starts_with("[none]")),
       .module_loaded = first_line(files.sysfs / "module/cachex/initstate") == "live",
+      .partition = find_guest_partition(read_system_file(files.sysfs / "firmware/dmi/tables/DMI")),
   };
 }
 

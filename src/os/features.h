@@ -1,6 +1,7 @@
 // What the kernel offers this process, found by trying.
 #pragma once
 
+#include "os/guest_partition.h"
 #include "os/system_files.h"
 
 namespace cachex {
@@ -23,6 +24,7 @@ struct Features {
   bool loads_modules = false;
   bool wants_signed_modules = false;
   bool module_loaded = false;
+  std::optional<GuestPartition> partition;  // Only root can read it.
 };
 
 SchedExt read_sched_ext(const SystemFiles& files);

@@ -29,6 +29,21 @@ constexpr std::uint64_t kHugeCategory = 1U << 6U;
 
 }  // namespace
 
+std::vector<AddressRange> overlap(std::span<const AddressRange> some,
+                                  std::span<const AddressRange> others) {
+  std::vector<AddressRange> ranges;
+  while (!some.empty() && !others.empty()) {
+    const AddressRange both{std::max(some[0].start, others[0].start),
+                            std::min(some[0].end, others[0].end)};
+    if (both.start < both.end) {
+      ranges.push_back(both);
+    }
+    auto& ends_first = some[0].end < others[0].end ? some : others;
+    ends_first = ends_first.subspan(1);
+  }
+  return ranges;
+}
+
 std::vector<AddressRange> parse_private_mappings(const std::string& maps) {
   std::vector<AddressRange> ranges;
   std::istringstream lines(maps);
@@ -87,7 +102,7 @@ bool ProcessAddressSpace::is_huge(std::uintptr_t stretch) {
   // soon will be.
   static const bool is_default =
       read_system_file("/sys/kernel/mm/transparent_hugepage/enabled").starts_with("[always]");
-  return is_default;
+  return is_default || made_huge_.contains(stretch);
 }
 
 std::size_t ProcessAddressSpace::resident_pages() {

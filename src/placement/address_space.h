@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bitset>
+#include <set>
 #include <vector>
 
 #include "machine/addresses.h"
@@ -31,6 +32,8 @@ class AddressSpace {
   virtual PageSet own_pages(std::uintptr_t stretch) = 0;
   // Whether a stretch that is wholly resident is one huge page.
   virtual bool is_huge(std::uintptr_t stretch) = 0;
+  // An older kernel cannot tell that, so it helps to be told of the huge pages that we make.
+  virtual void note_huge(std::uintptr_t /*stretch*/) {}
   // Counts the resident anonymous pages of the whole process.
   virtual std::size_t resident_pages() = 0;
 };
@@ -43,6 +46,7 @@ class ProcessAddressSpace final : public AddressSpace {
   std::vector<AddressRange> mappings() override;
   PageSet own_pages(std::uintptr_t stretch) override;
   bool is_huge(std::uintptr_t stretch) override;
+  void note_huge(std::uintptr_t stretch) override { made_huge_.insert(stretch); }
   std::size_t resident_pages() override;
 
   [[nodiscard]] bool is_visible() const { return static_cast<bool>(page_map_); }
@@ -53,7 +57,12 @@ class ProcessAddressSpace final : public AddressSpace {
   int process_;
   bool may_have_huge_pages_;
   FileDescriptor page_map_;
+  std::set<std::uintptr_t> made_huge_;
 };
+
+// Returns what both ascending lists cover.
+std::vector<AddressRange> overlap(std::span<const AddressRange> some,
+                                  std::span<const AddressRange> others);
 
 // Finds the mappings that AddressSpace::mappings returns in the text of /proc/PID/maps.
 std::vector<AddressRange> parse_private_mappings(const std::string& maps);

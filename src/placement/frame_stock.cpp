@@ -5,7 +5,7 @@
 namespace cachex {
 namespace {
 
-constexpr std::size_t kChunkPages = 256;
+constexpr std::size_t kChunkPages = 128;
 
 void advise(Page first, std::size_t pages, int advice) {
   madvise(reinterpret_cast<void*>(first), pages * kPageBytes, advice);
@@ -13,28 +13,26 @@ void advise(Page first, std::size_t pages, int advice) {
 
 }  // namespace
 
-FrameStock::FrameStock(const Classifier& classifier, std::span<const ColorByte> wanted)
-    : classifier_(classifier),
-      wanted_(wanted.begin(), wanted.end()),
-      frames_(classifier.settings().colors) {}
+FrameStock::FrameStock(const Classifier& classifier)
+    : classifier_(classifier), frames_(classifier.settings().colors) {}
 
-std::size_t FrameStock::least_count() const {
-  return count(std::ranges::min(wanted_, {}, [&](ColorByte color) { return count(color); }));
+std::size_t FrameStock::least_count(std::span<const ColorByte> colors) const {
+  return count(std::ranges::min(colors, {}, [&](ColorByte color) { return count(color); }));
 }
 
-void FrameStock::dig() {
+std::vector<ColorByte> FrameStock::dig() {
   Result<Mapping> mapping = Mapping::create(kChunkPages, PROT_READ | PROT_WRITE);
   const std::vector<Page> pages = mapping ? mapping->pages() : std::vector<Page>();
   if (!mapping || madvise(reinterpret_cast<void*>(pages[0]), kChunkPages * kPageBytes,
                           MADV_POPULATE_WRITE) != 0) {
     has_failed_ = true;
-    return;
+    return {};
   }
   RealCore core(nullptr, Instant::max());
   core.populate(pages);
-  const std::vector<ColorByte> colors = classifier_.sort(core, pages, frames_.size(), random_);
+  std::vector<ColorByte> colors = classifier_.sort(core, pages, frames_.size(), random_);
   for (std::size_t i = 0; i < pages.size(); ++i) {
-    if (std::ranges::binary_search(wanted_, colors[i])) {
+    if (colors[i] != kNoColor) {
       frames_[colors[i]].push_back(pages[i]);
     }
   }
@@ -44,6 +42,7 @@ void FrameStock::dig() {
   advise(pages[0], 1, MADV_FREE);
   chunks_.emplace(pages[0], Chunk{std::move(*mapping), kChunkPages});
   held_ += kChunkPages;
+  return colors;
 }
 
 void FrameStock::hand_over(std::span<const ColorByte> colors) {

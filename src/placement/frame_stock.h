@@ -16,17 +16,18 @@ namespace cachex {
 
 class FrameStock final : public FrameSupply {
  public:
-  FrameStock(const Classifier& classifier, std::span<const ColorByte> wanted);
+  explicit FrameStock(const Classifier& classifier);
 
   [[nodiscard]] std::size_t count(ColorByte color) const override { return frames_[color].size(); }
   [[nodiscard]] bool is_spent() const override { return has_failed_ || held_ >= most_pages_; }
-  // Counts the frames of the wanted color that has the fewest.
-  [[nodiscard]] std::size_t least_count() const;
+  // Counts the frames of that one of the colors which has the fewest.
+  [[nodiscard]] std::size_t least_count(std::span<const ColorByte> colors) const;
 
   // Makes the stock count as spent at that size. It frees no page that is already held.
   void limit_to(std::size_t pages) { most_pages_ = pages; }
-  // Looks at some more of the kernel's free pages, for about a millisecond.
-  void dig();
+  // Looks at some more of the kernel's free pages, for about half a millisecond. Returns their
+  // colors.
+  std::vector<ColorByte> dig();
   // Frees frames so that this CPU's next allocations get these colors, in this order.
   void hand_over(std::span<const ColorByte> colors);
   void release();
@@ -39,7 +40,6 @@ class FrameStock final : public FrameSupply {
 
   const Classifier& classifier_;
   Random random_ = Random::unpredictable();
-  std::vector<ColorByte> wanted_;
   std::map<Page, Chunk> chunks_;          // by their first page
   std::vector<std::deque<Page>> frames_;  // by color, the oldest first
   std::size_t held_ = 0;

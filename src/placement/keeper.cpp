@@ -8,6 +8,9 @@
 
 #include "os/futex.h"
 #include "os/system_files.h"
+#include "placement/control.h"
+#include "placement/messages.h"
+#include "placement/metrics_source.h"
 
 namespace cachex {
 namespace {
@@ -17,12 +20,14 @@ using namespace std::chrono_literals;
 constexpr Duration kPeriod = 250ms;
 // A process that has had no turn for so long is asleep, and no stock is held for it.
 constexpr Duration kAsleepAfter = 30s;
-// About what one turn of the usual length can place.
+// About what one turn can place.
 constexpr std::size_t kFramesPerTurn = 256;
 
 constexpr std::size_t pages_in(std::size_t mebibytes) { return mebibytes * kMiB / kPageBytes; }
 constexpr std::size_t kSmallStock = pages_in(24);
 constexpr std::size_t kLeastAvailableForStock = pages_in(48);
+// Huge pages and new filters take memory that the kernel cannot take back at once.
+constexpr std::size_t kPlentyAvailable = pages_in(256);
 constexpr std::size_t kFastestGrowthPerSecond = pages_in(4096);
 constexpr std::size_t kLeastAvailableToStay = pages_in(16);
 
@@ -34,26 +39,25 @@ Duration own_cpu_time() {
 
 }  // namespace
 
-Keeper::Process::Process(const Greeting& greeting, const PlacementGoal& goal)
-    : born(greeting.born),
-      space(greeting.process, goal.keeps_huge_pages),
-      placer(space, goal.colors, goal.budget_pages, Random::unpredictable()),
-      allowance(goal.cpu_share) {}
-
-Keeper::Keeper(const SharedPlan& shared, PlacementGoal goal, std::uint64_t token,
-               FileDescriptor listener)
+Keeper::Keeper(SharedPlan& shared, PlacementGoal goal, std::uint64_t token, FileDescriptor movers,
+               FileDescriptor requests)
     : shared_(shared),
       goal_(std::move(goal)),
       token_(token),
-      listener_(std::move(listener)),
-      has_strict_overcommit_(read_system_file("/proc/sys/vm/overcommit_memory").starts_with('2')) {
+      movers_(std::move(movers)),
+      requests_(std::move(requests)),
+      has_strict_overcommit_(read_system_file("/proc/sys/vm/overcommit_memory").starts_with('2')),
+      began_with_huge_pages_(goal_.keeps_huge_pages),
+      next_reading_(steady_now() + Follower::kInterval) {
   tidy();
 }
 
-Result<Keeper> Keeper::open(const SharedPlan& shared, PlacementGoal goal, std::uint64_t token) {
+Result<Keeper> Keeper::open(SharedPlan& shared, PlacementGoal goal, std::uint64_t token) {
   PlacementPlan& plan = *shared.plan;
-  Result<FileDescriptor> listener = listen_for_movers(plan.keeper_address);
-  CACHEX_TRY(listener);
+  Result<FileDescriptor> movers = listen_at_new_address(plan.keeper_address);
+  CACHEX_TRY(movers);
+  Result<FileDescriptor> requests = listen_at_new_address(plan.request_address);
+  CACHEX_TRY(requests);
   struct stat pid_namespace{};
   stat("/proc/self/ns/pid", &pid_namespace);
   plan.version = PlacementPlan::kVersion;
@@ -62,7 +66,7 @@ Result<Keeper> Keeper::open(const SharedPlan& shared, PlacementGoal goal, std::u
   plan.seccomp_filters =
       number_after(read_system_file("/proc/self/status"), "Seccomp_filters").value_or(0);
   plan.first_rest = Allowance(goal.cpu_share).usual_rest();
-  return Keeper(shared, std::move(goal), token, std::move(*listener));
+  return Keeper(shared, std::move(goal), token, std::move(*movers), std::move(*requests));
 }
 
 void Keeper::serve(int other, const std::function<void(const Tally&)>& counted) {
@@ -72,17 +76,23 @@ void Keeper::serve(int other, const std::function<void(const Tally&)>& counted) 
       scaled(1s,
              ratio(std::min(available_pages_, kFastestGrowthPerSecond), kFastestGrowthPerSecond)),
       4ms, kPeriod);
-  std::array<pollfd, 2> watched = {{{listener_.get(), POLLIN, 0}, {other, POLLIN, 0}}};
+  std::array<pollfd, 3> watched = {
+{{movers_.get(), POLLIN, 0}, {other, POLLIN, 0}, {requests_.get(), POLLIN, 0}}};
   for (const Instant end = steady_now() + period; steady_now() < end && watched[1].revents == 0;) {
     shared_.plan->keeper_is_free = true;
     poll(watched.data(), watched.size(),
          static_cast<int>(std::max<Duration>(end - steady_now(), 0s) / 1ms + 1));
     shared_.plan->keeper_is_free = false;
-    if (auto turn = watched[0].revents != 0 ? Turn::accept(listener_, token_) : std::nullopt) {
+    if (auto turn = watched[0].revents != 0 ? Turn::accept(movers_, token_) : std::nullopt) {
       take(*turn, counted);
+    }
+    if (watched[2].revents != 0) {
+      answer_request(requests_, [&](const RecolorRequest& request) { return recolor(request); });
     }
   }
   tidy();
+  follow_readings();
+  renew_broken_filters();
 }
 
 bool Keeper::may_stay() const { return available_pages_ >= kLeastAvailableToStay; }
@@ -90,33 +100,26 @@ bool Keeper::may_stay() const { return available_pages_ >= kLeastAvailableToStay
 void Keeper::take(Turn& turn, const std::function<void(const Tally&)>& counted) {
   const Instant start = steady_now();
   const Greeting& greeting = turn.greeting();
-  Process& process = process_for(greeting);
+  PlacedProcess& process = process_for(greeting);
   if (!process.space.is_visible() || !Affinity(just(CpuId{greeting.cpu})).apply(0)) {
     processes_.erase(greeting.process);
     return;
   }
-  process.last_turn = start;
-  process.allowance.begin_turn(greeting.worked, greeting.held);
-  FrameStock& stock =
-      stocks_.try_emplace(greeting.node, shared_.classifier, goal_.colors).first->second;
+  FrameStock& stock = stocks_.try_emplace(greeting.node, shared_.classifier).first->second;
   stock.limit_to(most_stock_pages());
-  turn.draw_on(stock);
-  const Instant end =
-      steady_now() + std::min(process.allowance.left(), process.allowance.longest_turn());
-  const Placer::Stop stop = process.placer.work(turn, stock, [&] { return steady_now() < end; });
+  turn.work_with(stock, blindness_);
+  const Placer::Stop stop = process.work(turn, stock, available_pages_ >= kPlentyAvailable);
   // The tally is passed on before the turn ends, since the program may exit right after it.
-  const Duration held = process.tally.held + greeting.held;
-  process.tally = process.placer.tally();
-  process.tally.held = held;
   counted(total());
-  const bool is_idle = process.placer.is_settled() && stop != Placer::Stop::kNeedsFrames;
-  turn.end(process.allowance.end_turn(steady_now() - start, is_idle));
+  turn.end(process.allowance.end_turn(steady_now() - start, process.is_idle()));
   if (stop == Placer::Stop::kEndedPass && stock.is_spent()) {
     stock.release();
-  } else if (!is_idle) {
+  } else if (!process.is_idle()) {
     restock(stock, process.allowance, greeting);
   }
   everywhere_.apply(0);
+  ++shared_.plan->progress.turns;
+  publish_progress();
 }
 
 void Keeper::restock(FrameStock& stock, Allowance& allowance, const Greeting& greeting) {
@@ -128,23 +131,28 @@ void Keeper::restock(FrameStock& stock, Allowance& allowance, const Greeting& gr
   std::erase_if(
       near, [&](CpuId cpu) { return !everywhere_.contains(cpu) || number(cpu) == greeting.cpu; });
   Affinity(near).apply(0);
-  const std::size_t enough =
-      kFramesPerTurn * allowance.longest_turn() / Allowance::kUsualTurn / goal_.colors.size();
-  while (allowance.left() > Duration{} && stock.least_count() <= enough && !stock.is_spent()) {
-    stock.dig();
+  const std::size_t enough = kFramesPerTurn / goal_.colors.size();
+  for (bool may_dig = true; may_dig && allowance.left() > Duration{} &&
+                            stock.least_count(goal_.colors) <= enough && !stock.is_spent();) {
+    blindness_.note(stock.dig());
+    may_dig = !blindness_.is_lasting();
+    // Another of the program's threads may be waiting for this CPU.
+    sched_yield();
     const Duration after = own_cpu_time();
     allowance.spend(after - std::exchange(before, after));
   }
 }
 
-Keeper::Process& Keeper::process_for(const Greeting& greeting) {
-  std::unique_ptr<Process>& process = processes_[greeting.process];
+PlacedProcess& Keeper::process_for(const Greeting& greeting) {
+  std::unique_ptr<PlacedProcess>& process = processes_[greeting.process];
   if (process && process->born != greeting.born) {
     of_ended_ += process->tally;
     process.reset();
   }
   if (!process) {
-    process = std::make_unique<Process>(greeting, goal_);
+    const SorterSettings& sorter = shared_.classifier.settings();
+    process = std::make_unique<PlacedProcess>(greeting, goal_, began_with_huge_pages_,
+                                              sorter.colors * sorter.l2_ways * kPageBytes);
   }
   return *process;
 }
@@ -172,6 +180,89 @@ Tally Keeper::total() const {
   return total;
 }
 
+bool Keeper::is_at_work() const {
+  return std::ranges::any_of(processes_, [](const auto& entry) {
+    return !entry.second->placer.is_settled() &&
+           steady_now() - entry.second->last_turn < kAsleepAfter;
+  });
+}
+
+RecolorAnswer Keeper::recolor(const RecolorRequest& request) {
+  std::vector<ColorByte> colors;
+  for (Color color = 0; color < shared_.classifier.settings().colors; ++color) {
+    if ((request.colors >> color & 1U) != 0) {
+      colors.push_back(color);
+    }
+  }
+  if (colors.empty() || (goal_.is_vm && colors.size() != goal_.colors.size())) {
+    return {.goal = 0, .guests_colors = goal_.colors.size()};
+  }
+  goal_.cpu_share = request.cpu_share > 0 ? request.cpu_share : goal_.cpu_share;
+  goal_.coverage = Coverage::kAll;
+  goal_.keeps_huge_pages &= colors.size() == shared_.classifier.settings().colors;
+  goal_.followed_metrics = request.followed_metrics.data();
+  follower_.forget();
+  shared_.plan->first_rest = Allowance(goal_.cpu_share).usual_rest();
+  change_colors(std::move(colors));
+  return {.goal = shared_.plan->goal, .guests_colors = 0};
+}
+
+void Keeper::change_colors(std::vector<ColorByte> colors) {
+  goal_.colors = std::move(colors);
+  for (const auto& [id, process] : processes_) {
+    process->pursue(goal_);
+    process->predates_goal = true;
+  }
+  publish_progress();
+  ++shared_.plan->goal;
+}
+
+void Keeper::publish_progress() {
+  std::uint64_t resident = 0;
+  std::uint64_t placed = 0;
+  std::uint64_t refused = 0;
+  bool has_any_passed = false;
+  bool is_any_behind = false;
+  for (const auto& [id, process] : processes_) {
+    resident += process->placer.resident_pages();
+    placed += process->placer.placed_pages();
+    refused += process->tally.short_of(Shortage::kKernel);
+    has_any_passed |= process->placer.has_passed();
+    // A program may never stop starting processes, so the new ones are not waited for.
+    is_any_behind |= process->predates_goal && !process->placer.has_passed();
+  }
+  PlacementPlan::Progress& progress = shared_.plan->progress;
+  progress.resident = resident;
+  progress.placed = placed;
+  progress.refused = refused;
+  progress.is_done = has_any_passed && !is_any_behind;
+}
+
+void Keeper::follow_readings() {
+  if (goal_.followed_metrics.empty() || steady_now() < next_reading_) {
+    return;
+  }
+  Result<ColorReadings> readings = read_color_readings_once(goal_.followed_metrics);
+  next_reading_ = steady_now() + Follower::kInterval;
+  if (!readings ||
+      !check_palette(*readings, shared_.naming.epoch, shared_.classifier.settings().colors)) {
+    follower_.forget();
+  } else if (auto colors = follower_.add(std::move(readings->rates), goal_.colors)) {
+    change_colors(std::move(*colors));
+  }
+}
+
+void Keeper::renew_broken_filters() {
+  if (!blindness_.is_lasting() || steady_now() < next_renewal_ ||
+      available_pages_ < kPlentyAvailable) {
+    return;
+  }
+  stocks_.clear();
+  std::ignore = renew_filters(shared_, available_pages_ / 4 * kPageBytes);
+  blindness_ = {};
+  next_renewal_ = steady_now() + renewal_delay_.next();
+}
+
 void Keeper::tidy() {
   available_pages_ = SystemFiles{}.memory().available_bytes / kPageBytes;
   std::erase_if(processes_, [&](const auto& entry) {
@@ -179,11 +270,8 @@ void Keeper::tidy() {
     of_ended_ += is_gone ? entry.second->tally : Tally{};
     return is_gone;
   });
-  const bool is_needed = std::ranges::any_of(processes_, [](const auto& entry) {
-    return !entry.second->placer.is_settled() &&
-           steady_now() - entry.second->last_turn < kAsleepAfter;
-  });
-  if (!is_needed || available_pages_ < kLeastAvailableForStock) {
+  publish_progress();
+  if (!is_at_work() || available_pages_ < kLeastAvailableForStock) {
     stocks_.clear();
   }
 }

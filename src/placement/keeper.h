@@ -4,65 +4,63 @@
 
 #include <functional>
 
+#include "base/back_off.h"
 #include "os/affinity.h"
-#include "placement/allowance.h"
+#include "placement/follower.h"
+#include "placement/placed_process.h"
 #include "placement/shared_plan.h"
-#include "placement/turn.h"
 
 namespace cachex {
-
-struct PlacementGoal {
-  std::vector<ColorByte> colors;  // ascending
-  std::size_t budget_pages = 0;   // that one process may have placed at a time
-  double cpu_share = 0;
-  bool keeps_huge_pages = false;
-};
 
 class Keeper {
  public:
   // Fills in the rest of the shared plan, and starts to listen. Movers must greet with `token`.
-  static Result<Keeper> open(const SharedPlan& shared, PlacementGoal goal, std::uint64_t token);
+  static Result<Keeper> open(SharedPlan& shared, PlacementGoal goal, std::uint64_t token);
 
-  // Serves turns for up to a quarter of a second, or until `other` can be read. Calls `counted`
-  // after each.
+  // Serves turns and requests for up to a quarter of a second, or until `other` can be read. Calls
+  // `counted` after each turn.
   void serve(int other, const std::function<void(const Tally&)>& counted);
 
+  [[nodiscard]] const PlacementGoal& goal() const { return goal_; }
   // False once memory is so short that the keeper's own could cost the program its life.
   [[nodiscard]] bool may_stay() const;
 
  private:
-  struct Process {
-    Process(const Greeting& greeting, const PlacementGoal& goal);
-
-    Instant born;
-    ProcessAddressSpace space;
-    Placer placer;
-    Allowance allowance;
-    Tally tally;
-    Instant last_turn;
-  };
-
-  Keeper(const SharedPlan& shared, PlacementGoal goal, std::uint64_t token,
-         FileDescriptor listener);
+  Keeper(SharedPlan& shared, PlacementGoal goal, std::uint64_t token, FileDescriptor movers,
+         FileDescriptor requests);
 
   void take(Turn& turn, const std::function<void(const Tally&)>& counted);
   void restock(FrameStock& stock, Allowance& allowance, const Greeting& greeting);
-  Process& process_for(const Greeting& greeting);
+  PlacedProcess& process_for(const Greeting& greeting);
   [[nodiscard]] std::size_t most_stock_pages() const;
   [[nodiscard]] Tally total() const;
+  [[nodiscard]] bool is_at_work() const;
+  RecolorAnswer recolor(const RecolorRequest& request);
+  void change_colors(std::vector<ColorByte> colors);
+  void publish_progress();
+  void follow_readings();
+  void renew_broken_filters();
   void tidy();
 
-  const SharedPlan& shared_;
+  SharedPlan& shared_;
   PlacementGoal goal_;
   std::uint64_t token_;
-  FileDescriptor listener_;
+  FileDescriptor movers_;
+  FileDescriptor requests_;
   Affinity everywhere_ = Affinity::of_process();
   bool has_strict_overcommit_;
+  bool began_with_huge_pages_;
 
-  std::map<int, std::unique_ptr<Process>> processes_;
+  std::map<int, std::unique_ptr<PlacedProcess>> processes_;
   Tally of_ended_;
   std::map<int, FrameStock> stocks_;  // by NUMA node
   std::size_t available_pages_ = 0;
+
+  Follower follower_;
+  Instant next_reading_;
+  Blindness blindness_;
+  BackOff renewal_delay_{std::chrono::minutes(1), std::chrono::hours(1)};
+  Instant next_renewal_;
 };
 
 }  // namespace cachex

@@ -72,7 +72,7 @@ struct KeeperLife {
 
   Result<> live() {
     rehearse_librarys_calls();
-    const Result<SharedPlan> shared =
+    Result<SharedPlan> shared =
         share_plan(what.uses_every_color ? kModestLearningBytes : kLearningBytes);
     CACHEX_TRY(shared);
     const auto goal = what.choose_goal(*shared);
@@ -86,7 +86,7 @@ struct KeeperLife {
     Result<Keeper> keeper = Keeper::open(*shared, *goal, token);
     CACHEX_TRY(keeper);
     announce(*shared, *goal, token);
-    serve_first_process(*keeper);
+    serve_first_process(*shared, *keeper);
     // A process is not attached during an exec, so the keeper ends only after it has found no
     // process several times in a row.
     for (Instant last_seen = steady_now();
@@ -97,24 +97,34 @@ struct KeeperLife {
     return {};
   }
 
-  void announce(const SharedPlan& shared, const PlacementGoal& goal, std::uint64_t token) {
-    news.process = getpid();
+  void note_goal(const SharedPlan& shared, const PlacementGoal& goal) {
+    std::bitset<kMaxColors> chosen;
+    for (const ColorByte color : goal.colors) {
+      chosen.set(color);
+    }
     news.outcome.colors = shared.classifier.settings().colors;
     news.outcome.epoch = shared.naming.epoch;
-    for (const ColorByte color : goal.colors) {
-      news.outcome.chosen.set(color);
-    }
+    news.outcome.chosen = chosen;
     news.outcome.keeps_huge_pages = goal.keeps_huge_pages;
+    news.outcome.places_all = goal.coverage == Coverage::kAll;
+  }
+
+  void announce(const SharedPlan& shared, const PlacementGoal& goal, std::uint64_t token) {
+    news.process = getpid();
+    note_goal(shared, goal);
     fmt::format_to(news.plan_variable.data(), "{}:{}:{}", shared.segment, token,
                    shared.plan->seccomp_filters);
     news.state = KeeperNews::State::kServing;
     starting = FileDescriptor();
   }
 
-  void serve_first_process(Keeper& keeper) {
+  void serve_first_process(const SharedPlan& shared, Keeper& keeper) {
     RunOutcome& outcome = news.outcome;
     while (!has_ended(first_process) && keeper.may_stay()) {
-      keeper.serve(first_process.get(), [&](const Tally& tally) { outcome.tally = tally; });
+      keeper.serve(first_process.get(), [&](const Tally& tally) {
+note_goal(shared, keeper.goal());
+outcome.tally = tally;
+});
       std::uint64_t mapped = 0;
       std::uint64_t resident = 0;
       std::ifstream(first_statm) >> mapped >> resident;

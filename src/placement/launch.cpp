@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include "os/futex.h"
+#include "os/guest_partition.h"
 #include "placement/keeper_process.h"
 #include "placement/program.h"
 #include "placement/supervisor.h"
@@ -132,7 +133,7 @@ Result<int> run_and_report(const Launch& what, const FileDescriptor& report, Kee
 
 }  // namespace
 
-Result<int> launch(const Launch& what) {
+Result<int> launch(Launch what) {
   const FileDescriptor report = what.report ? open_report(*what.report) : FileDescriptor();
   if (what.report && !report) {
     return cannot_write_report(what);
@@ -146,6 +147,11 @@ Result<int> launch(const Launch& what) {
   KeeperNews& news = *started.value_or(&none);
   if (news.state == KeeperNews::State::kRefused) {
     return news.exit_status;
+  }
+  if (what.takes_smbios && news.state == KeeperNews::State::kServing &&
+      check_preloadable(what.program)) {
+    const GuestPartition partition{news.outcome.chosen_colors(), news.outcome.colors};
+    what.arguments.insert(what.arguments.end(), {"-smbios", smbios_option(partition)});
   }
   if (!stays) {
     execute(what);

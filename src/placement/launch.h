@@ -11,6 +11,8 @@ struct Launch {
   std::vector<std::string> arguments;  // from the program's name on
   std::optional<std::filesystem::path> report;
   bool uses_every_color = true;
+  // Whether it is a QEMU that takes -smbios, through which its guest is told its colors.
+  bool takes_smbios = false;
   // Called in the keeper, once the colors are known. It either gives the goal, or says why the
   // program is not to run and gives the exit status.
   std::function<tl::expected<PlacementGoal, int>(const SharedPlan&)> choose_goal;
@@ -19,6 +21,6 @@ struct Launch {
 
 // Becomes the program or, where there is a report to write, ends as it does. Returns only if the
 // program is not to run, or cannot: with the exit status that `choose_goal` gave, or an error.
-Result<int> launch(const Launch& what);
+Result<int> launch(Launch what);
 
 }  // namespace cachex

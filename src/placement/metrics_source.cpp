@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -38,7 +39,9 @@ Result<std::string> read_url(std::string url) {
   return http_get(url, kMostMetricsBytes, kAnswerLimit);
 }
 
-Result<ColorReadings> read_once(const std::string& source) {
+}  // namespace
+
+Result<ColorReadings> read_color_readings_once(const std::string& source) {
   const Result<std::string> metrics = is_url(source) ? read_url(source) : read_file(source);
   if (!metrics) {
     return fail(Reason::kSystem,
@@ -50,12 +53,20 @@ Result<ColorReadings> read_once(const std::string& source) {
   return parse_color_readings(*metrics, std::chrono::system_clock::now().time_since_epoch());
 }
 
-}  // namespace
+std::string lasting_source(const std::string& source) {
+  if (is_url(source)) {
+    return source;
+  }
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(source, ignored)
+             ? std::filesystem::canonical(source, ignored).string()
+             : "";
+}
 
 Result<ColorReadings> read_color_readings(const std::string& source,
                                           const std::function<void()>& on_wait) {
   for (int waited = 0;; ++waited) {
-    Result<ColorReadings> readings = read_once(source);
+    Result<ColorReadings> readings = read_color_readings_once(source);
     if (readings || readings.error().reason != Reason::kDisturbed || !is_url(source) ||
         waited == kSecondsToWait) {
       return readings;

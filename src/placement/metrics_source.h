@@ -12,5 +12,9 @@ inline constexpr std::string_view kDefaultMetricsSource = "http://127.0.0.1:1019
 // color is asked again for up to a minute, and `on_wait` is called once before that.
 Result<ColorReadings> read_color_readings(const std::string& source,
                                           const std::function<void()>& on_wait);
+Result<ColorReadings> read_color_readings_once(const std::string& source);
+
+// Returns a name by which another process can read the source later. A pipe has none.
+std::string lasting_source(const std::string& source);
 
 }  // namespace cachex

@@ -37,6 +37,27 @@ std::vector<Page> pages_at(std::uintptr_t stretch, std::span<const std::size_t> 
 
 }  // namespace
 
+void Placer::change_colors(std::vector<ColorByte> colors, bool keeps_huge_pages) {
+  // The pages of one residue have one color, so this takes few steps even for a large process.
+  const std::vector<ColorByte> before = std::exchange(colors_, std::move(colors));
+  const std::size_t period = std::lcm(before.size(), colors_.size());
+  std::map<std::size_t, PageSet> unchanged;  // by the residue of a stretch's first page
+  placed_count_ = 0;
+  for (auto& [stretch, placed] : placed_) {
+    const std::size_t first = stretch / kPageBytes % period;
+    const auto [entry, is_new] = unchanged.try_emplace(first);
+    for (std::size_t i = 0; is_new && i < kStretchPages; ++i) {
+      entry->second[i] = before[(first + i) % before.size()] == color_for(page_at(stretch, i));
+    }
+    placed &= entry->second;
+    placed_count_ += placed.count();
+  }
+  keeps_huge_pages_ = keeps_huge_pages;
+  visit_.reset();
+  this_pass_ = last_pass_ = {};
+  is_in_pass_ = has_placed_in_pass_ = last_pass_was_idle_ = has_passed_ = false;
+}
+
 Placer::Stop Placer::work(Mover& mover, const FrameSupply& supply,
                           const std::function<bool()>& has_time) {
   if (visit_) {
@@ -67,7 +88,7 @@ Placer::Step Placer::step(Mover& mover, const FrameSupply& supply) {
 }
 
 Tally Placer::tally() {
-  const std::uint64_t resident = space_.resident_pages();
+  const std::uint64_t resident = resident_ = space_.resident_pages();
   total_.seen = std::max(total_.seen, resident);
   if (resident < total_.seen - total_.seen / 8) {
     return total_;
@@ -78,14 +99,15 @@ Tally Placer::tally() {
         std::min(rest, std::max(last_pass_.uncolored[cause], this_pass_.uncolored[cause]));
     rest -= total_.uncolored[cause];
   }
-  total_.short_of(placed_count_ >= budget_ ? Shortage::kBudget : Shortage::kTime) += rest;
+  const Shortage otherwise = focus_ ? Shortage::kCold : Shortage::kTime;
+  total_.short_of(placed_count_ >= budget_ ? Shortage::kBudget : otherwise) += rest;
   return total_;
 }
 
 void Placer::begin_pass() {
   const std::size_t largest =
       std::max(kSmallestSparsePages, kSparseFactor * space_.resident_pages());
-  ahead_ = space_.mappings();
+  ahead_ = focus_ ? overlap(space_.mappings(), *focus_) : space_.mappings();
   total_.sparse = 0;
   std::erase_if(ahead_, [&](const AddressRange& range) {
     total_.sparse += range.pages() > largest ? range.pages() : 0;
@@ -100,6 +122,7 @@ void Placer::end_pass() {
   last_pass_ = std::exchange(this_pass_, {});
   last_pass_was_idle_ = !std::exchange(has_placed_in_pass_, false);
   is_in_pass_ = false;
+  has_passed_ = true;
 }
 
 bool Placer::begin_visit() {
@@ -130,10 +153,19 @@ bool Placer::begin_visit() {
 
 Placer::Step Placer::work_on(Visit& visit, Mover& mover, const FrameSupply& supply) {
   if (!visit.own) {
-    visit.own = space_.own_pages(visit.start) & visit.mapped;
-    if (visit.own->all() && space_.is_huge(visit.start)) {
-      this_pass_.short_of(Shortage::kHuge) += kStretchPages;
-      visit.own->reset();
+    const PageSet resident = space_.own_pages(visit.start);
+    visit.own = resident & visit.mapped;
+    if (resident.all() && !visit.has_split && space_.is_huge(visit.start)) {
+      const std::optional<bool> has_split = keeps_huge_pages_ ? false : mover.split(visit.start);
+      if (!has_split) {
+        return Stop::kLostMover;
+      }
+      visit.has_split = *has_split;
+      if (!visit.has_split) {
+        this_pass_.short_of(keeps_huge_pages_ ? Shortage::kHuge : Shortage::kKernel) +=
+            visit.own->count();
+        visit.own->reset();
+      }
     }
   }
   const PageSet& own = *visit.own;

@@ -25,6 +25,9 @@ class Mover {
   virtual std::optional<std::vector<ColorByte>> measure(Pages pages, std::size_t variety) = 0;
   // Tries to give adjacent pages new frames of these colors. False if they must not be moved.
   virtual std::optional<bool> move(Pages pages, std::span<const ColorByte> colors) = 0;
+  // These make one huge page of a stretch, and undo that. They give false if the kernel will not.
+  virtual std::optional<bool> collapse(std::uintptr_t stretch) = 0;
+  virtual std::optional<bool> split(std::uintptr_t stretch) = 0;
 };
 
 // Frames of known colors.
@@ -51,12 +54,23 @@ class Placer {
   Placer(AddressSpace& space, std::vector<ColorByte> colors, std::size_t budget, Random random)
       : space_(space), colors_(std::move(colors)), budget_(budget), random_(random) {}
 
+  // Starts a new pass. Pages whose color is the same as before stay where they are. A huge page has
+  // every color, so unless those are kept, they are split.
+  void change_colors(std::vector<ColorByte> colors, bool keeps_huge_pages);
+  // From the next pass on, only these ascending ranges are placed, and all else counts as cold.
+  void focus_on(std::optional<std::vector<AddressRange>> ranges) { focus_ = std::move(ranges); }
+
   // Goes on from where it last stopped. It asks `has_time` before each step of well under 1 ms.
   Stop work(Mover& mover, const FrameSupply& supply, const std::function<bool()>& has_time);
 
   // Whether the last whole pass changed nothing, and this one has not either.
   [[nodiscard]] bool is_settled() const { return last_pass_was_idle_ && !has_placed_in_pass_; }
-  // Fills in every field but `held`. The uncolored pages are those of the last call at which the
+  // Whether a whole pass has been made for the present colors.
+  [[nodiscard]] bool has_passed() const { return has_passed_; }
+  [[nodiscard]] std::size_t placed_pages() const { return placed_count_; }
+  // This is as of the last tally.
+  [[nodiscard]] std::size_t resident_pages() const { return resident_; }
+  // Fills in every field but `held` and `promoted`. The uncolored pages are those of the last call at which the
   // process was near its largest, since a program may free its memory before it ends.
   Tally tally();
 
@@ -73,6 +87,7 @@ class Placer {
     PageSet given_up;
     std::array<std::uint8_t, kStretchPages> tries{};
     bool has_sampled = false;
+    bool has_split = false;
   };
 
   Step step(Mover& mover, const FrameSupply& supply);
@@ -91,9 +106,12 @@ class Placer {
   std::vector<ColorByte> colors_;
   std::size_t budget_;
   Random random_;
+  bool keeps_huge_pages_ = true;
+  std::optional<std::vector<AddressRange>> focus_;
 
   std::map<std::uintptr_t, PageSet> placed_;  // by stretch
   std::size_t placed_count_ = 0;
+  std::size_t resident_ = 0;
 
   bool is_in_pass_ = false;
   std::vector<AddressRange> ahead_;  // what this pass has yet to visit, descending
@@ -101,6 +119,7 @@ class Placer {
   std::optional<Visit> visit_;
   bool has_placed_in_pass_ = false;
   bool last_pass_was_idle_ = false;
+  bool has_passed_ = false;
 
   Tally total_;
   Tally last_pass_;  // Only the shortages are used, here and below.

@@ -20,17 +20,31 @@ inline constexpr const char* kPlanVariable = "CACHEX_RUN_PLAN";
 inline constexpr std::string_view kPreloadLibrary = "libcachex_preload.so";
 
 // A thread is asked whether a turn is due each time that it has used this much CPU time.
-inline constexpr Duration kTick = std::chrono::milliseconds(10);
+inline constexpr Duration kTick = std::chrono::milliseconds(4);
+
+// Sightings are what the latest ticks have found in the registers, in no order. Each is the number
+// of a block of this size that an address lay in, or marks one tick, or is 0.
+inline constexpr std::size_t kSightedBytes = 256 * 1024;
+inline constexpr std::uint32_t kSightingOfTick = 1;
+using Sightings = std::array<std::uint32_t, 512>;
 
 // The start of the segment. The filters' pages follow from kFirstFilterPage on, color by color.
 struct PlacementPlan {
   // A library of another version, as after an upgrade, places nothing.
-  static constexpr std::uint64_t kVersion = 0x6361'6368'6578'0002;
+  static constexpr std::uint64_t kVersion = 0x6361'6368'6578'0003;
   static constexpr std::size_t kFirstFilterPage = 1;
+
+  // How far the processes have come with the present goal, for `cachex recolor`.
+  struct Progress {
+    std::atomic<std::uint64_t> turns, resident, placed, refused;
+    std::atomic<bool> is_done;
+  };
 
   std::uint64_t version;
   SorterSettings sorter;
+  std::uint64_t palette_epoch;
   sockaddr_un keeper_address;
+  sockaddr_un request_address;
   int keeper;
   // These are the values of `cachex run` itself. A process in which either differs takes no turns.
   std::uint64_t pid_namespace;
@@ -39,6 +53,9 @@ struct PlacementPlan {
   Duration first_rest;
   // While this is false, a turn would have to wait, and is put off.
   std::atomic<bool> keeper_is_free;
+  // Counts the changes of colors. Each ends every process's rest.
+  std::atomic<std::uint64_t> goal;
+  Progress progress;
 
   // Fills `pages` with the addresses that the filters have in this process.
   void list_filters(std::span<Page> pages) const {
@@ -59,6 +76,7 @@ struct Greeting {
   int node;
   Duration worked;  // CPU time, since the last turn
   Duration held;    // how long the last turn took
+  Sightings sightings;
 };
 
 struct Order {
@@ -67,6 +85,9 @@ struct Order {
     kMeasure,  // say which colors the pages have
     kCheck,    // say whether the pages, which are adjacent, may be moved
     kMove,     // have the kernel copy them to new frames
+    kCollapse,  // have it make a huge page of the stretch that starts at the first page
+    kSplit,     // have it split the huge page that starts there
+    kRefuseHugePages,
     kRest,     // end the turn
   };
 
@@ -80,6 +101,19 @@ struct Order {
 struct Answer {
   bool agrees;
   std::array<ColorByte, Order::kMostPages> colors;
+};
+
+// What `cachex recolor` sends to the keeper.
+struct RecolorRequest {
+  std::uint64_t colors;  // one bit for each
+  double cpu_share;      // 0 leaves it as it is
+  std::array<char, 2048> followed_metrics;
+};
+
+struct RecolorAnswer {
+  std::uint64_t goal;
+  // If not 0, the request was refused, since a guest counts on having this many colors.
+  std::size_t guests_colors;
 };
 
 }  // namespace cachex

@@ -25,7 +25,8 @@ constexpr std::array<std::string_view, kShortageNames.size()> kShortageRemedies 
     "The kernel would not move them, as when they are pinned or have a NUMA policy",
     "The program ended before their turn, or shared them with a child: run it for longer, or raise "
     "--placing-cpu",
-    "They are huge pages, which are left alone unless --colors leaves some color out"};
+    "They are huge pages, which are left alone unless --colors leaves some color out",
+    "The program ended before it had a turn with its new colors"};
 
 std::uint64_t total(std::span<const std::uint64_t> counts) {
   return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0});
@@ -47,6 +48,16 @@ void warn_once(const std::string& warning, std::atomic<bool>& has_warned) {
 
 }  // namespace
 
+std::vector<Color> RunOutcome::chosen_colors() const {
+  std::vector<Color> list;
+  for (Color color = 0; color < colors; ++color) {
+    if (chosen[color]) {
+      list.push_back(color);
+    }
+  }
+  return list;
+}
+
 double conflict_level(std::span<const std::uint64_t> pages_per_color) {
   const auto colors = static_cast<double>(pages_per_color.size());
   const double mean = std::accumulate(pages_per_color.begin(), pages_per_color.end(), 0.0) / colors;
@@ -62,14 +73,10 @@ std::string run_report(const RunOutcome& outcome, const RunFacts& facts) {
   const Tally& tally = outcome.tally;
   const std::vector<std::uint64_t> placed(tally.placed.begin(),
                                           tally.placed.begin() + outcome.colors);
-  std::vector<Color> chosen;
+  const std::vector<Color> chosen = outcome.chosen_colors();
   std::vector<std::uint64_t> of_chosen;
-  for (Color color = 0; color < outcome.colors; ++color) {
-    if (outcome.chosen[color]) {
-      chosen.push_back(color);
-      of_chosen.push_back(placed[color]);
-    }
-  }
+  std::ranges::transform(chosen, std::back_inserter(of_chosen),
+                         [&](Color color) { return placed[color]; });
   Json by_cause;
   for (std::size_t i = 0; i < kShortageNames.size(); ++i) {
     by_cause[std::string(kShortageNames.at(i))] = tally.uncolored.at(i);
@@ -84,6 +91,7 @@ std::string run_report(const RunOutcome& outcome, const RunFacts& facts) {
       {"colored_pages", total(placed)},
       {"uncolored_pages", total(tally.uncolored)},
       {"uncolored_by_cause", by_cause},
+      {"huge_pages_made", tally.promoted},
       {"sparse_pages", tally.sparse},
       {"unseen_pages", unseen_pages(outcome)},
       {"method", "move"},
@@ -130,13 +138,15 @@ void Warner::warn_if_far_short(const RunOutcome& outcome) {
   // Pages that only wait for their turn will still get it.
   Tally lasting = outcome.tally;
   lasting.short_of(Shortage::kTime) = 0;
-  if (total(lasting.uncolored) > kManyPages) {
+  if (outcome.places_all && total(lasting.uncolored) > kManyPages) {
     warn_once(shortage_warning(lasting), has_warned_of_shortage_);
   }
 }
 
 void Warner::warn_at_end(const RunOutcome& outcome) {
-  warn_once(shortage_warning(outcome.tally), has_warned_of_shortage_);
+  if (outcome.places_all) {
+    warn_once(shortage_warning(outcome.tally), has_warned_of_shortage_);
+  }
   warn_once(escape_warning(outcome), has_warned_of_escape_);
 }
 

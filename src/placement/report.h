@@ -17,9 +17,11 @@ struct RunOutcome {
   std::uint64_t epoch = 0;
   std::bitset<kMaxColors> chosen;
   bool keeps_huge_pages = true;
+  bool places_all = true;  // and not only what is hot
   Tally tally;
   std::uint64_t peak_resident_pages = 0;  // of the largest process that was watched
 
+  [[nodiscard]] std::vector<Color> chosen_colors() const;
   void note_resident(std::uint64_t pages) {
     peak_resident_pages = std::max(peak_resident_pages, pages);
   }

@@ -6,7 +6,6 @@
 #include <sys/file.h>
 #include <sys/shm.h>
 
-#include <numeric>
 #include <thread>
 
 #include "machine/linux/linux_machine.h"
@@ -44,8 +43,9 @@ long migrate(Pages adjacent) {
 // Other users may read the segment, since a server's workers often change their user. It holds no
 // secret.
 Result<SharedPlan> create_segment(const SorterSettings& settings) {
-  const std::size_t filter_pages = settings.colors * settings.pages_per_filter;
-  const std::size_t bytes = (PlacementPlan::kFirstFilterPage + filter_pages) * kPageBytes;
+  // A later calibration may want larger filters.
+  const std::size_t room = settings.colors * settings.pages_per_filter * 3 / 2;
+  const std::size_t bytes = (PlacementPlan::kFirstFilterPage + room) * kPageBytes;
   const int segment = shmget(IPC_PRIVATE, bytes, 0644);
   void* start = shmat(segment, nullptr, 0);
   const int error = errno;
@@ -57,11 +57,7 @@ Result<SharedPlan> create_segment(const SorterSettings& settings) {
                 "Allow shmget, and check kernel.shmmni");
   }
   madvise(start, bytes, MADV_NOHUGEPAGE);
-  auto* plan = new (start) PlacementPlan{};
-  plan->sorter = settings;
-  std::vector<Page> filters(filter_pages);
-  plan->list_filters(filters);
-  return SharedPlan{segment, plan, Classifier(settings, std::move(filters)), {}, nullptr};
+  return SharedPlan{segment, new (start) PlacementPlan{}, Classifier(settings, {}), {}, room, nullptr};
 }
 
 std::vector<ColorByte> sort_here(const Classifier& classifier, Pages of_one_color) {
@@ -105,13 +101,11 @@ bool sorts_as_model(const Classifier& classifier, const ColorModel& model) {
 Result<> make_filters(SharedPlan& shared, const ColorModel& model, const Classifier& by_model,
                       std::size_t memory_limit) {
   const std::size_t size = by_model.settings().pages_per_filter;
-  std::vector<ColorByte> colors(by_model.settings().colors);
-  std::iota(colors.begin(), colors.end(), 0);
-  FrameStock stock(by_model, colors);
+  FrameStock stock(by_model);
   stock.limit_to(memory_limit / 4 / kPageBytes);
   const Pages pages = shared.classifier.filters();
   RealCore(nullptr, Instant::max()).populate(pages);
-  for (const ColorByte color : colors) {
+  for (Color color = 0; color < by_model.settings().colors; ++color) {
     CACHEX_TRY(make_filter(pages.subspan(color * size, size), color, by_model, stock));
   }
   // Pinning comes before the test, since it can move a page.
@@ -123,22 +117,62 @@ Result<> make_filters(SharedPlan& shared, const ColorModel& model, const Classif
   return {};
 }
 
-Result<SharedPlan> share_model(Machine& machine, const ColorModel& model,
-                               std::size_t memory_limit) {
+// Makes the segment's filters anew, after the model's.
+Result<> adopt_model(SharedPlan& shared, const ColorModel& model, std::size_t memory_limit) {
   const Classifier by_model(model.calibration, model.filters);
-  Result<SharedPlan> shared = create_segment(by_model.settings());
-  CACHEX_TRY(shared);
-  shared->naming = model.naming;
-  shared->pins = machine.new_arena();
+  const SorterSettings& settings = by_model.settings();
+  std::vector<Page> filters(settings.colors * settings.pages_per_filter);
+  if (settings.colors != shared.classifier.settings().colors || filters.size() > shared.filter_room) {
+    return fail(Reason::kColors, "the CPU has changed");
+  }
+  shared.plan->list_filters(filters);
+  // The kernel does not migrate a page that the program's processes have mapped too.
+  shared.pins->pin({});
+  madvise(reinterpret_cast<void*>(filters[0]), shared.filter_room * kPageBytes, MADV_REMOVE);
+  shared.plan->sorter = settings;
+  shared.plan->palette_epoch = model.naming.epoch;
+  shared.classifier = Classifier(settings, std::move(filters));
+  shared.naming = model.naming;
   const Affinity everywhere = Affinity::of_process();
   Affinity(just(CpuId{sched_getcpu()})).apply(0);
-  const Result<> made = make_filters(*shared, model, by_model, memory_limit);
+  Result<> made = make_filters(shared, model, by_model, memory_limit);
   everywhere.apply(0);
+  return made;
+}
+
+Result<SharedPlan> share_model(Machine& machine, const ColorModel& model,
+                               std::size_t memory_limit) {
+  Result<SharedPlan> shared =
+      create_segment(Classifier(model.calibration, model.filters).settings());
+  CACHEX_TRY(shared);
+  shared->pins = machine.new_arena();
+  const Result<> made = adopt_model(*shared, model, memory_limit);
   if (!made) {
     shmdt(shared->plan);
   }
   CACHEX_TRY(made);
   return shared;
+}
+
+// Learns the colors and calls `use` with the machine, the model and the memory limit, until that
+// succeeds or the time is up.
+template <typename Value>
+Result<Value> with_model(std::size_t memory_limit, const auto& use) {
+  LinuxMachine machine;
+  TopologyTracker tracker(machine);
+  TaskRunner runner(machine, tracker);
+  Random random = Random::unpredictable();
+  const FileDescriptor lock = wait_to_publish_alone(machine);
+  memory_limit = std::min(memory_limit, machine.memory().available_bytes);
+  // An attempt that fails frees its pages, and they merge with those of the color that it lacked.
+  for (const Instant end = machine.now() + kTimeForAttempts;;) {
+    Result<Value> used =
+        learn_colors(runner, std::nullopt, memory_limit, random)
+            .and_then([&](const ColorModel& model) { return use(machine, model, memory_limit); });
+    if (used || used.error().reason != Reason::kColors || machine.now() > end) {
+      return used;
+    }
+  }
 }
 
 }  // namespace
@@ -160,22 +194,13 @@ Result<SharedPlan> share_plan(std::size_t memory_limit) {
                 "It needs CONFIG_NUMA, and a container needs CAP_SYS_NICE, for which its seccomp "
                 "profile allows mbind");
   }
-  LinuxMachine machine;
-  TopologyTracker tracker(machine);
-  TaskRunner runner(machine, tracker);
-  Random random = Random::unpredictable();
-  const FileDescriptor lock = wait_to_publish_alone(machine);
-  memory_limit = std::min(memory_limit, machine.memory().available_bytes);
-  // An attempt that fails frees its pages, and they merge with those of the color that it lacked.
-  for (const Instant end = machine.now() + kTimeForAttempts;;) {
-    Result<SharedPlan> shared = learn_colors(runner, std::nullopt, memory_limit, random)
-                                    .and_then([&](const ColorModel& model) {
-                                      return share_model(machine, model, memory_limit);
-                                    });
-    if (shared || shared.error().reason != Reason::kColors || machine.now() > end) {
-      return shared;
-    }
-  }
+  return with_model<SharedPlan>(memory_limit, share_model);
+}
+
+Result<> renew_filters(SharedPlan& shared, std::size_t memory_limit) {
+  return with_model<void>(memory_limit, [&](Machine&, const ColorModel& model, std::size_t limit) {
+    return adopt_model(shared, model, limit);
+  });
 }
 
 }  // namespace cachex

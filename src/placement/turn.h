@@ -1,6 +1,7 @@
 // The keeper's end of a connection to a mover.
 #pragma once
 
+#include "placement/blindness.h"
 #include "placement/frame_stock.h"
 #include "placement/protocol.h"
 
@@ -12,11 +13,18 @@ class Turn final : public Mover {
   static std::optional<Turn> accept(const FileDescriptor& listener, std::uint64_t token);
 
   [[nodiscard]] const Greeting& greeting() const { return greeting_; }
-  // Call before the first move.
-  void draw_on(FrameStock& stock) { stock_ = &stock; }
+  // Call before the first order.
+  void work_with(FrameStock& stock, Blindness& blindness) {
+    stock_ = &stock;
+    blindness_ = &blindness;
+  }
 
   std::optional<std::vector<ColorByte>> measure(Pages pages, std::size_t variety) override;
   std::optional<bool> move(Pages pages, std::span<const ColorByte> colors) override;
+  std::optional<bool> collapse(std::uintptr_t stretch) override;
+  std::optional<bool> split(std::uintptr_t stretch) override;
+  // Returns whether the process now gets no new huge pages.
+  bool refuse_huge_pages();
   // The process's next turn is due after that much of its CPU time. Returns once the mover is
   // gone, since it needs this CPU to end.
   void end(Duration rest);
@@ -26,13 +34,12 @@ class Turn final : public Mover {
       : mover_(std::move(mover)), greeting_(greeting) {}
 
   std::optional<Answer> ask(Order::Kind kind, Pages pages, std::size_t variety = 0);
+  std::optional<bool> agrees_to(Order::Kind kind, Pages pages);
 
   FileDescriptor mover_;
   Greeting greeting_;
   FrameStock* stock_ = nullptr;
+  Blindness* blindness_ = nullptr;
 };
-
-// Listens at a new abstract address, which it writes to `address`.
-Result<FileDescriptor> listen_for_movers(sockaddr_un& address);
 
 }  // namespace cachex

@@ -12,9 +12,7 @@ namespace {
 constexpr std::size_t kFifoPriorities = 99;
 
 std::string command_words(const std::vector<std::string>& command) {
-  std::vector<std::string> words;
-  std::ranges::transform(command, std::back_inserter(words), shell_quoted);
-  return words.empty() ? "COMMAND" : fmt::to_string(fmt::join(words, " "));
+  return command.empty() ? "COMMAND" : shell_line(command);
 }
 
 std::string host_lines(const Plan& plan) {
@@ -42,6 +40,12 @@ std::string shell_quoted(const std::string& text) {
     quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   }
   return quoted + "'";
+}
+
+std::string shell_line(const std::vector<std::string>& words) {
+  std::vector<std::string> quoted;
+  std::ranges::transform(words, std::back_inserter(quoted), shell_quoted);
+  return fmt::to_string(fmt::join(quoted, " "));
 }
 
 std::string format_color_list(const ColorList& colors) {

@@ -7,6 +7,7 @@ namespace cachex {
 
 // Quotes the text so that a shell reads it as one word, whatever it holds.
 std::string shell_quoted(const std::string& text);
+std::string shell_line(const std::vector<std::string>& words);
 // "0-3,8".
 std::string format_color_list(const ColorList& colors);
 

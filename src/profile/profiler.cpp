@@ -14,7 +14,23 @@
 namespace cachex {
 namespace {
 
-using Progress = std::function<void(const std::string&)>;
+Result<TimedRun> time_with(const ProfileRequest& request, const std::string& colors) {
+  std::vector<std::string> flags = request.run.flags();
+  flags.insert(flags.end(), {"--colors", colors});
+  return time_colored(request.command, last_allowed_cpu(), flags);
+}
+
+// Each run gets other colors, so that a color that a neighbor churns does not bend the curve.
+std::string some_colors(std::size_t count, std::size_t machine_colors, Random& random) {
+  ColorList colors(machine_colors);
+  std::iota(colors.begin(), colors.end(), 0);
+  random.shuffle(colors);
+  colors.resize(count);
+  std::ranges::sort(colors);
+  return format_color_list(colors);
+}
+
+}  // namespace
 
 CpuId last_allowed_cpu() {
   const Affinity allowed = Affinity::of_process();
@@ -25,92 +41,51 @@ CpuId last_allowed_cpu() {
   return CpuId{cpu};
 }
 
-class Profiler {
- public:
-  Profiler(const ProfileRequest& request, const Progress& progress)
-      : request_(request), progress_(progress) {}
+Result<std::size_t> warm_up(const ProfileRequest& request, const ProfileProgress& progress) {
+  progress("Warming up");
+  return time_with(request, "all").map([](const TimedRun& run) { return run.machine_colors; });
+}
 
-  Result<ProfileRuns> run() {
-    return warm_up().and_then([&](const auto& counts) { return run_rounds(counts); });
-  }
-
- private:
-  Result<TimedRun> time_with(const std::string& colors) {
-    std::vector<std::string> flags = request_.run.flags();
-    flags.insert(flags.end(), {"--colors", colors});
-    return time_colored(request_.command, cpu_, flags);
-  }
-
-  // Each run gets other colors, so that a color that a neighbor churns does not bend the curve.
-  std::string some_colors(std::size_t count) {
-    ColorList colors(machine_colors_);
-    std::iota(colors.begin(), colors.end(), 0);
-    random_.shuffle(colors);
-    colors.resize(count);
-    std::ranges::sort(colors);
-    return format_color_list(colors);
-  }
-
-  // Fills the page cache, and returns the numbers of colors to try. 0 is for ordinary pages.
-  Result<std::vector<std::size_t>> warm_up() {
-    progress_(fmt::format("Warming up on vCPU {}", number(cpu_)));
-    const auto first = time_with("all");
-    if (!first) {
-      return tl::unexpected(first.error());
+Result<std::vector<std::size_t>> counts_to_try(const ProfileRequest& request,
+                                               std::size_t machine_colors) {
+  std::vector<std::size_t> counts = {0, 1};
+  for (const CpuId count : parse_cpu_list(
+           request.counts.empty() ? fmt::format("1-{}", machine_colors) : request.counts)) {
+    if (number(count) > 1) {
+      counts.push_back(number(count));
     }
-    machine_colors_ = first->machine_colors;
-    std::vector<std::size_t> counts = {0, 1};
-    for (const CpuId count : parse_cpu_list(
-             request_.counts.empty() ? fmt::format("1-{}", machine_colors_) : request_.counts)) {
-      if (number(count) > 1) {
-        counts.push_back(number(count));
-      }
-    }
-    if (counts.back() > machine_colors_) {
-      return fail(Reason::kInput,
-                  fmt::format("--counts: this machine has {} colors", machine_colors_),
-                  "Choose at most that");
-    }
-    return counts;
   }
-
-  // Each round has every count once, in a new order, so that drift falls on all alike.
-  Result<ProfileRuns> run_rounds(std::vector<std::size_t> counts) {
-    ProfileRuns runs;
-    const Instant start = steady_now();
-    const std::size_t total = request_.repeat * counts.size();
-    for (std::size_t done = 0; done < total; ++done) {
-      if (done % counts.size() == 0) {
-        random_.shuffle(counts);
-      }
-      const std::size_t count = counts[done % counts.size()];
-      const std::string left =
-          done == 0 ? ""
-                    : fmt::format(", about {:.0f} s left",
-                                  seconds(steady_now() - start) * ratio(total - done, done));
-      progress_(fmt::format("Run {} of {}, with {}{}", done + 1, total,
-                            count == 0 ? "ordinary pages" : count_of(count, "color"), left));
-      const auto timed =
-          count == 0 ? time_ordinary(request_.command, cpu_) : time_with(some_colors(count));
-      if (!timed) {
-        return tl::unexpected(timed.error());
-      }
-      runs[count].push_back(*timed);
-    }
-    return runs;
+  if (counts.back() > machine_colors) {
+    return fail(Reason::kInput, fmt::format("--counts: this machine has {} colors", machine_colors),
+                "Choose at most that");
   }
+  return counts;
+}
 
-  const ProfileRequest& request_;
-  const Progress& progress_;
-  CpuId cpu_ = last_allowed_cpu();
-  std::size_t machine_colors_ = 0;
-  Random random_ = Random::unpredictable();
-};
-
-}  // namespace
-
-Result<ProfileRuns> time_in_rounds(const ProfileRequest& request, const Progress& progress) {
-  return Profiler(request, progress).run();
+// Each round has every count once, in a new order, so that drift falls on all alike.
+Result<ProfileRuns> time_in_rounds(const ProfileRequest& request, std::size_t machine_colors,
+                                   std::vector<std::size_t> counts, const ProfileProgress& progress) {
+  ProfileRuns runs;
+  Random random = Random::unpredictable();
+  const Instant start = steady_now();
+  const std::size_t total = request.repeat * counts.size();
+  for (std::size_t done = 0; done < total; ++done) {
+    if (done % counts.size() == 0) {
+      random.shuffle(counts);
+    }
+    const std::size_t count = counts[done % counts.size()];
+    const std::string left =
+        done == 0 ? ""
+                  : fmt::format(", about {:.0f} s left",
+                                seconds(steady_now() - start) * ratio(total - done, done));
+    progress(fmt::format("Run {} of {}, with {}{}", done + 1, total,
+                         count == 0 ? "ordinary pages" : count_of(count, "color"), left));
+    const auto timed = count == 0 ? time_ordinary(request.command, last_allowed_cpu())
+                                  : time_with(request, some_colors(count, machine_colors, random));
+    CACHEX_TRY(timed);
+    runs[count].push_back(*timed);
+  }
+  return runs;
 }
 
 }  // namespace cachex

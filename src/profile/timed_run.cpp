@@ -111,7 +111,7 @@ tl::unexpected<Error> command_failed(const Ending& ending) {
                           ending.last_errors.empty() ? "" : ". It said:\n", ending.last_errors));
 }
 
-Result<TimedRun> time_ordinary(const std::vector<std::string>& command, CpuId cpu) {
+Result<TimedRun> time_ordinary(const std::vector<std::string>& command, std::optional<CpuId> cpu) {
   const Ending ending = run_to_end(command, cpu);
   if (ending.status != 0) {
     return command_failed(ending);
@@ -119,7 +119,7 @@ Result<TimedRun> time_ordinary(const std::vector<std::string>& command, CpuId cp
   return TimedRun{ending.time, ending.cpu_time};
 }
 
-Result<TimedRun> time_colored(const std::vector<std::string>& command, CpuId cpu,
+Result<TimedRun> time_colored(const std::vector<std::string>& command, std::optional<CpuId> cpu,
                               const std::vector<std::string>& flags) {
   // The report's file has no name, so it cannot be left behind.
   const FileDescriptor file(checked_call(memfd_create("cachex-report", MFD_CLOEXEC)));

@@ -23,10 +23,10 @@ struct Ending {
 Ending run_to_end(std::vector<std::string> words, std::optional<CpuId> cpu);
 tl::unexpected<Error> command_failed(const Ending& ending);
 
-Result<TimedRun> time_ordinary(const std::vector<std::string>& command, CpuId cpu);
+Result<TimedRun> time_ordinary(const std::vector<std::string>& command, std::optional<CpuId> cpu);
 
 // Times the command under `cachex run` with these flags.
-Result<TimedRun> time_colored(const std::vector<std::string>& command, CpuId cpu,
+Result<TimedRun> time_colored(const std::vector<std::string>& command, std::optional<CpuId> cpu,
                               const std::vector<std::string>& flags);
 
 }  // namespace cachex

@@ -58,6 +58,12 @@ inline long clone_into(long flags, void* stack_top, void (*function)()) {
 
 using SignalHandler = void (*)(int, siginfo_t*, void*);
 
+// Takes a handler's last argument, and returns the general registers of the interrupted code.
+inline std::span<const std::uintptr_t> registers_of(const void* context) {
+  const mcontext_t& saved = static_cast<const ucontext_t*>(context)->uc_mcontext;
+  return {reinterpret_cast<const std::uintptr_t*>(saved.gregs), REG_RIP};
+}
+
 // The kernel's struct sigaction.
 struct SignalAction {
   SignalHandler handler;

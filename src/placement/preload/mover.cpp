@@ -2,6 +2,8 @@
 
 #include <linux/close_range.h>
 #include <linux/mempolicy.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 
@@ -11,6 +13,8 @@
 
 namespace cachex::preload {
 namespace {
+
+constexpr int kCollapseAdvice = 25;  // MADV_COLLAPSE, from Linux 6.1
 
 // A thread of the program waits for as long as the mover does.
 constexpr itimerval kPatience{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_usec = 20'000}};
@@ -109,6 +113,17 @@ void be_mover(Turn& turn) {
         break;
       case Order::Kind::kMove:
         answer.agrees = migrate(order.pages[0], order.count);
+        break;
+      case Order::Kind::kCollapse:
+        answer.agrees =
+            sys(SYS_madvise, order.pages[0], kPagesPerHugePage * kPageBytes, kCollapseAdvice) == 0;
+        break;
+      case Order::Kind::kSplit:
+        // The kernel splits a huge page when only a part of it is called cold.
+        answer.agrees = sys(SYS_madvise, order.pages[0], kPageBytes, MADV_COLD) == 0;
+        break;
+      case Order::Kind::kRefuseHugePages:
+        answer.agrees = sys(SYS_prctl, PR_SET_THP_DISABLE, 1) == 0;
         break;
       case Order::Kind::kRest:
         turn.rest = order.rest;

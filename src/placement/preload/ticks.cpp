@@ -50,7 +50,7 @@ constinit NextFunction<decltype(pthread_cancel)> next_pthread_cancel("pthread_ca
 
 void on_tick(int signal, siginfo_t* info, void* context) {
   if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &tickers) {
-    take_turn_if_due(kTick * (1 + info->si_overrun));
+    take_turn_if_due(kTick * (1 + info->si_overrun), registers_of(context));
   } else if (const SignalHandler other = glibcs_handler; as_word(other) > as_word(SIG_IGN)) {
     other(signal, info, context);
   }

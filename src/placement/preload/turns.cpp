@@ -21,6 +21,10 @@ constinit std::atomic<Duration::rep> worked_since_turn = 0;
 constinit std::atomic<Duration::rep> rest = 0;
 constinit std::atomic<bool> is_in_turn = false;
 constinit std::atomic<bool> has_ended = true;
+constinit std::atomic<std::uint64_t> known_goal = 0;
+// A ring, in which threads may overwrite each other's entries.
+constinit std::array<std::atomic<std::uint32_t>, Sightings{}.size()> sightings{};
+constinit std::atomic<std::size_t> sighting_count = 0;
 alignas(16) constinit std::array<std::byte, 64 * 1024> movers_stack{};
 
 // Takes a number, and the character after it, off the front of `text`.
@@ -80,10 +84,31 @@ void run_mover() {
   }
 }
 
+void note_sighting(std::uint32_t sighting) {
+  sightings[sighting_count++ % sightings.size()].store(sighting, std::memory_order_relaxed);
+}
+
+// Notes each block that some register may point into, once.
+void note_addresses(std::span<const std::uintptr_t> registers) {
+  note_sighting(kSightingOfTick);
+  for (std::size_t i = 0; i < registers.size(); ++i) {
+    const std::uintptr_t block = registers[i] / kSightedBytes;
+    if (block > kSightingOfTick && registers[i] >> kAddressBits == 0 &&
+        std::ranges::none_of(registers.first(i),
+                             [&](std::uintptr_t other) { return other / kSightedBytes == block; })) {
+      note_sighting(block);
+    }
+  }
+}
+
 void take_turn() {
   const Instant start = now();
   turn.greeting.process = static_cast<int>(sys(SYS_getpid));
   turn.greeting.worked = Duration(worked_since_turn.exchange(0));
+  for (std::size_t i = 0; i < sightings.size(); ++i) {
+    turn.greeting.sightings[i] = sightings[i].exchange(0, std::memory_order_relaxed);
+  }
+  known_goal = turn.plan->goal.load();
   turn.rest = std::nullopt;
   if (may_start_mover()) {
     run_mover();
@@ -123,9 +148,11 @@ bool join_keeper() {
   return true;
 }
 
-void take_turn_if_due(Duration worked) {
+void take_turn_if_due(Duration worked, std::span<const std::uintptr_t> registers) {
+  note_addresses(registers);
   worked_since_turn += worked.count();
-  if (worked_since_turn < rest || !turn.plan->keeper_is_free || is_in_turn.exchange(true)) {
+  const bool is_due = worked_since_turn >= rest || known_goal != turn.plan->goal;
+  if (!is_due || !turn.plan->keeper_is_free || is_in_turn.exchange(true)) {
     return;
   }
   if (!has_ended) {
@@ -138,6 +165,7 @@ void forget_parents_turns() {
   is_in_turn = false;
   if (!has_ended) {
     worked_since_turn = 0;
+    known_goal = turn.plan->goal.load();
     rest = turn.plan->first_rest.count();
     turn.greeting.born = now();
     turn.greeting.held = {};

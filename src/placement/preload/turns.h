@@ -9,7 +9,8 @@ namespace cachex::preload {
 bool join_keeper();
 
 // Call in a signal handler, with every signal blocked, when a thread has used that much CPU time.
-void take_turn_if_due(Duration worked);
+// `registers` are those of the code that was interrupted.
+void take_turn_if_due(Duration worked, std::span<const std::uintptr_t> registers);
 
 // Call in a new child, which has none of its parent's threads.
 void forget_parents_turns();
