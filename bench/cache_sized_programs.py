@@ -1,5 +1,6 @@
 """Programs that others wrote, with inputs that put their hot data near the size of a cache."""
 
+import csv
 import hashlib
 import math
 import random
@@ -9,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from harness import free_port, running, wait_for
@@ -40,17 +41,6 @@ FOURIER = f"""{NUMPY}
 signal = dice.random(n) + 0j
 for _ in range(pieces * 10**7 // n): spectrum = numpy.fft.fft(signal)
 print(f"{{spectrum[1].real:.6g}}")"""
-SQL = """create table t(k integer primary key, v);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 75000)
-  insert into t select i * 7919 % 1000003, printf('%x', i * i) from n;
-create index by_v on t(v);"""
-JOIN = "select count(*), sum(a.k) from t a join t b on a.v = b.v;"
-COUNT_WORDS = """import collections, sys
-counts = collections.Counter()
-for _ in range(int(sys.argv[2])):
-    for line in open(sys.argv[1]):
-        counts.update(line.split())
-print(counts.most_common(100))"""
 NGINX = """daemon off; master_process off; pid {home}/pid; error_log stderr; events {{}}
 http {{
   access_log off; gzip on; gzip_types *; keepalive_requests 1000000;
@@ -59,10 +49,11 @@ http {{
 
 
 def run_batch(command: Callable[[int], Command], prefix: Command, pieces: int) -> Outcome:
+    words = [*prefix, *pinned(CPUS[-1]), *command(pieces)]
     with tempfile.TemporaryFile() as output:
         began = time.monotonic()
         subprocess.run(
-            [*prefix, *pinned(CPUS[-1]), *command(pieces)],
+            words,
             stdout=output,
             stderr=subprocess.DEVNULL,
             check=True,
@@ -76,26 +67,36 @@ def run_batch(command: Callable[[int], Command], prefix: Command, pieces: int) -
 def redis_server(socket: Path, prefix: Command) -> Iterator[None]:
     server: Command = [
         *("redis-server", "--port", "0", "--unixsocket", socket, "--save", ""),
-        *("--disable-thp", "no", "--enable-debug-command", "yes"),
+        *("--disable-thp", "no"),
     ]
     with running(*prefix, *pinned(CPUS[-1]), *server) as redis:
         wait_for(lambda: redis.check_alive() and socket.exists(), "Redis", every=0.01)
         yield
 
 
-def run_redis(home: Path, prefix: Command, pieces: int) -> Outcome:
-    socket, keys = home / "redis.socket", "50000"
-    client: Command = [*pinned(CPUS[0]), "redis-cli", "-s", socket]
-    load: Command = [
-        *(*pinned(CPUS[0]), "redis-benchmark", "-s", socket, "-c", "4", "-P", "200", "-q"),
-        *("-n", str(200000 * pieces), "-r", keys, "get", "key:__rand_int__"),
-    ]
+def fill_redis(socket: Path, keys: int) -> None:
     fill = "for i = 0, ARGV[1] - 1 do redis.call('set', string.format('key:%012d', i), i) end"
+    subprocess.check_output(["redis-cli", "-s", socket, "eval", fill, "0", str(keys)])
+
+
+def redis_benchmark(socket: Path, keys: int, *flags: str) -> tuple[float, float]:
+    """Gets random keys, from another vCPU. Returns the requests a second, and their p99."""
+    load: Command = [
+        *(*pinned(CPUS[0]), "redis-benchmark", "-s", socket, "-c", "4", "--csv", *flags),
+        *("-r", str(keys), "get", "key:__rand_int__"),
+    ]
+    (row,) = csv.DictReader(subprocess.check_output(load, text=True).splitlines())
+    return float(row["rps"]), float(row["p99_latency_ms"])
+
+
+def run_redis(home: Path, prefix: Command, pieces: int) -> Outcome:
+    socket, keys = home / "redis.socket", 150000
     began = time.monotonic()
     with redis_server(socket, prefix):
-        subprocess.check_output([*client, "eval", fill, "0", keys])
-        subprocess.check_output(load, stderr=subprocess.DEVNULL)
-        return time.monotonic() - began, subprocess.check_output([*client, "debug", "digest"])
+        fill_redis(socket, keys)
+        redis_benchmark(socket, keys, "-P", "200", "-n", str(200000 * pieces))
+        took = time.monotonic() - began
+        return took, subprocess.check_output(["redis-cli", "-s", socket, "dbsize"])
 
 
 def run_nginx(home: Path, prefix: Command, pieces: int) -> Outcome:
@@ -115,7 +116,7 @@ def run_nginx(home: Path, prefix: Command, pieces: int) -> Outcome:
 
 def write_inputs(home: Path) -> None:
     dice = random.Random(1)
-    words = [f"{dice.getrandbits(dice.randint(12, 40)):x}" for _ in range(20000)]
+    words = [f"{dice.getrandbits(dice.randint(12, 40)):x}" for _ in range(100000)]
     text = "".join(" ".join(dice.choices(words, k=6)) + "\n" for _ in range(80000))
     (home / "text").write_text(text)
     (home / "page").write_text(text[:100000])
@@ -133,20 +134,25 @@ def workloads(home: Path) -> dict[str, Workload]:
     write_inputs(home)
     text, doubles = home / "text", l2_bytes() // 8
 
+    @cache
+    def long_text(pieces: int) -> Path:
+        path = home / f"text-{pieces}"
+        path.write_bytes(text.read_bytes() * pieces)
+        return path
+
     def numpy(script: str, size: int) -> Callable[[int], Command]:
         return lambda n: ["/usr/bin/python3", "-c", script, str(n), str(size)]
 
     batches: dict[str, Callable[[int], Command]] = {
-        "OpenBLAS, matrix by matrix": numpy(MATRIX_PRODUCT, math.isqrt(doubles * 3 // 4)),
+        "OpenBLAS, matrix by matrix": numpy(MATRIX_PRODUCT, 700),
         "OpenBLAS, matrix by vector": numpy(MARKOV_CHAIN, math.isqrt(doubles * 3 // 4)),
         "NumPy, FFT": numpy(FOURIER, 1 << (doubles // 8).bit_length() - 1),
         "sort": lambda n: ["env", "LC_ALL=C", "sort", "-u", "-S", "8M", *[text] * 4 * n],
         "bunzip2": lambda n: ["bzip2", "--test", *[home / "text.bz2"] * n],
-        "xz -1": lambda n: ["xz", "-1", "-T1", "--stdout", *[text] * n],
+        "xz -2": lambda n: ["xz", "-2", "-T1", "--stdout", long_text(n)],
         "zstd -9": lambda n: ["zstd", "-9", "--single-thread", "--stdout", *[text] * n],
+        "Brotli -6": lambda n: ["brotli", "-6", "--lgwin=21", "--stdout", long_text(n)],
         "CaDiCaL, a SAT solver": lambda n: ["cadical", "-q", "-c", str(10000 * n), home / "formula"],
-        "SQLite": lambda n: ["sqlite3", ":memory:", SQL + JOIN * 4 * n],
-        "Python": lambda n: ["/usr/bin/python3", "-c", COUNT_WORDS, text, str(n)],
     }
     return {
         **{name: partial(run_batch, command) for name, command in batches.items()},

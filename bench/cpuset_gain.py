@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness import Agent, agent, running
 from own_cpuset import CPUSETS, VERSION_1, own_cpuset, why_no_cpusets
+from paired import Speedup
 from programs import Work, programs
 from table import report
 
@@ -122,10 +123,7 @@ def speed_up(pairs: list[tuple[Side, Side]], names: tuple[str, ...]) -> str:
         )
         for off, on in pairs
     ]
-    degrees = len(logs) - 1
-    student_t = 1.96 + 2.37 / degrees + 2.8 / degrees**2
-    mean, half = statistics.fmean(logs), student_t * statistics.stdev(logs) / len(logs) ** 0.5
-    return f"{math.exp(mean):.3f}x ({math.exp(mean - half):.3f}-{math.exp(mean + half):.3f})"
+    return str(Speedup.of([math.exp(log) for log in logs]))
 
 
 def report_speeds(what: str, pairs: list[tuple[Side, Side]], target: str) -> None:

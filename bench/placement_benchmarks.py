@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import inspection
+import recoloring
 from harness import ROOT
 from inspection import PAGE
 from placement_costs import cost
@@ -26,6 +27,7 @@ from placement_support import (
     speedups,
     spread,
 )
+from service_beside_scan import service_beside_scan
 from table import report
 
 WORKLOAD = ROOT / "build" / "cachex_workload"
@@ -73,7 +75,7 @@ def compare_samples(what: str, sample: Callable[[Sequence[str] | None], Sample])
     ordinary, balanced, confined = alternate(
         5,
         lambda: sample(None),
-        lambda: sample([AT_ONCE]),
+        lambda: sample([AT_ONCE, "--colors=all"]),
         lambda: sample([AT_ONCE, "--colors=0-3"]),
     )
     levels = [inspection.conflict_level(colors, every) for _, colors in ordinary]
@@ -117,7 +119,7 @@ def side_by_side(*commands: Command, in_turns: bool = False) -> list[float]:
 def chase() -> None:
     load: Command = [*pinned(CPUS[-1]), WORKLOAD, "chase", str(l2_bytes() * 9 // 10), "0.2", "0.3"]
     ordinary, balanced = alternate(
-        21, lambda: side_by_side(load)[0], lambda: side_by_side([*colored(AT_ONCE), *load])[0]
+        21, lambda: side_by_side(load)[0], lambda: side_by_side([*colored(AT_ONCE, "--colors=all"), *load])[0]
     )
     gains = speedups(ordinary, balanced)
     target = 1.8 if "GenuineIntel" in Path("/proc/cpuinfo").read_text() else 1.25
@@ -168,6 +170,9 @@ BENCHMARKS: dict[str, Callable[[], object]] = {
     "run-victim": victim,
     "run-cost": cost,
     "run-programs": programs,
+    "run-beside": service_beside_scan,
+    "recolor": recoloring.integrity,
+    "recolor-waits": recoloring.waits,
 }
 
 if __name__ == "__main__":

@@ -1,2 +1,2 @@
 add_executable(cachex_workload workload.cpp)
-add_dependencies(cachex_bench cachex_workload cachex_exerciser cachex_inspector)
+add_dependencies(cachex_bench cachex_workload cachex_exerciser cachex_writers cachex_inspector)

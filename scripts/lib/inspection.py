@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,56 @@ def share_in_order(colors: bytes, wanted: Sequence[int], first_page: int = 0) ->
 
 def conflict_level(colors: bytes, wanted: Sequence[int]) -> float:
     return statistics.pstdev(colors.count(color) for color in wanted)
+
+
+@contextmanager
+def inspector_pipes() -> Iterator[tuple[Path, list[str]]]:
+    """Gives a directory, and the words that have a program answer `ask_inspector` there."""
+    with tempfile.TemporaryDirectory() as name:
+        os.mkfifo(f"{name}/requests")
+        os.mkfifo(f"{name}/answers")
+        yield Path(name), ["env", f"LD_PRELOAD={INSPECTOR}", f"CACHEX_INSPECTOR_PIPES={name}"]
+
+
+def ask_inspector(directory: Path, address: int, pages: int) -> bytes:
+    (directory / "requests").write_text(f"{address} {pages}\n")
+    return (directory / "answers").read_bytes()
+
+
+class Writers:
+    """A running tests/placement/writers.cpp."""
+
+    def __init__(self, process: "subprocess.Popen[str]", directory: Path, pages: int) -> None:
+        assert process.stdin and process.stdout
+        self.pid = process.pid
+        self._input, self._output = process.stdin, process.stdout
+        self._directory, self._pages = directory, pages
+        self._address = int(self._output.readline())
+
+    def findings(self) -> tuple[int, int, list[int]]:
+        """Wrong words, half pages written and waits in microseconds, since the last call."""
+        print(file=self._input, flush=True)
+        wrong, written, *waits = map(int, self._output.readline().split())
+        return wrong, written, waits
+
+    def share_in_order(self, wanted: Sequence[int]) -> float:
+        colors = ask_inspector(self._directory, self._address, self._pages)
+        return share_in_order(colors, wanted, self._address // PAGE)
+
+
+@contextmanager
+def writers(prefix: Sequence[str], mebibytes: int, threads: int) -> Iterator[Writers]:
+    program = [str(ROOT / "build" / "cachex_writers"), str(mebibytes), str(threads)]
+    with (
+        inspector_pipes() as (directory, inspected),
+        subprocess.Popen(
+            [*inspected, *prefix, *program],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        ) as process,
+    ):
+        yield Writers(process, directory, (mebibytes << 20) // PAGE)
 
 
 class Guest:
@@ -89,20 +140,16 @@ class Guest:
         return int(self.monitor("human-monitor-command", line).split()[-1], 0)
 
     def colors(self, first_frame: int, frames: int) -> bytes:
-        (self._directory / "requests").write_text(f"{self.host_address(first_frame)} {frames}\n")
-        return (self._directory / "answers").read_bytes()
+        return ask_inspector(self._directory, self.host_address(first_frame), frames)
 
 
 @contextmanager
 def guest(run_flags: Sequence[str] | None, *qemu_flags: str) -> Iterator[Guest]:
     """Under `cachex run` with these flags or, given None, on ordinary pages."""
-    with tempfile.TemporaryDirectory() as name:
-        directory = Path(name)
-        os.mkfifo(directory / "requests")
-        os.mkfifo(directory / "answers")
+    with inspector_pipes() as (directory, inspected):
         (directory / "firmware").write_bytes(b"\xf4" * 65536)  # HLT
         command = [
-            *("env", f"LD_PRELOAD={INSPECTOR}", f"CACHEX_INSPECTOR_PIPES={directory}"),
+            *inspected,
             *([] if run_flags is None else [CACHEX, "run", *run_flags, "--"]),
             *("qemu-system-x86_64", "-accel", "tcg", "-nodefaults", "-display", "none"),
             *("-bios", f"{directory}/firmware", "-qtest-log", "none"),

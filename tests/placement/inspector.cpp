@@ -1,5 +1,5 @@
 // Finds the colors of pages from inside the process that has them, with a calibration and filters
-// of its own. Python calls it directly; in QEMU it answers requests through files.
+// of its own. Python calls it directly; in QEMU and cachex_writers it answers requests through files.
 #include <fmt/format.h>
 
 #include <csignal>
@@ -78,8 +78,9 @@ void answer_requests(const std::filesystem::path& directory) {
 }
 
 [[gnu::constructor]] void start_answering() {
+  const std::string_view name = program_invocation_short_name;
   if (const char* directory = secure_getenv("CACHEX_INSPECTOR_PIPES");
-      directory != nullptr && is_qemu(program_invocation_short_name)) {
+      directory != nullptr && (is_qemu(name) || name == "cachex_writers")) {
     std::thread(answer_requests, directory).detach();
   }
 }

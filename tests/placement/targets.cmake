@@ -12,3 +12,5 @@ set_target_properties(cachex_base cachex_os cachex_machine cachex_topology cache
 
 add_executable(cachex_exerciser placement/exerciser.cpp)
 target_link_libraries(cachex_exerciser PRIVATE Threads::Threads)
+add_executable(cachex_writers placement/writers.cpp)
+target_link_libraries(cachex_writers PRIVATE Threads::Threads)
