@@ -5,6 +5,7 @@
 #include <set>
 
 #include "placement/allowance.h"
+#include "placement/promoter.h"
 #include "support/property.h"
 
 namespace cachex {
@@ -44,7 +45,7 @@ class ModelProcess final : public AddressSpace, public Mover, public FrameSupply
     }
     return own;
   }
-  bool is_huge(std::uintptr_t /*stretch*/) override { return has_huge_pages; }
+  bool is_huge(std::uintptr_t stretch) override { return huge.contains(stretch); }
   std::size_t resident_pages() override { return color_of.size(); }
 
   std::optional<std::vector<ColorByte>> measure(Pages pages, std::size_t /*variety*/) override {
@@ -69,6 +70,11 @@ class ModelProcess final : public AddressSpace, public Mover, public FrameSupply
     return true;
   }
 
+  std::optional<bool> collapse(std::uintptr_t stretch) override {
+    return huge.insert(stretch).second;
+  }
+  std::optional<bool> split(std::uintptr_t stretch) override { return huge.erase(stretch) > 0; }
+
   [[nodiscard]] std::size_t count(ColorByte color) const override {
     return color == missing_color ? 0 : 100;
   }
@@ -79,7 +85,7 @@ class ModelProcess final : public AddressSpace, public Mover, public FrameSupply
   std::set<std::size_t> unreadable;
   ColorByte missing_color = kNoColor;
   bool has_spent_stock = false;
-  bool has_huge_pages = false;
+  std::set<std::uintptr_t> huge;
   std::size_t moves = 0;
   std::size_t looks = 0;
 
@@ -193,7 +199,7 @@ TEST(Placer, TheBudgetCountsWhatIsPlacedNow) {
 TEST(Placer, LeavesHugePagesAndSparseMappingsAlone) {
   Placing run;
   run.use(500, 12 + 512);
-  run.process.has_huge_pages = true;
+  run.process.huge = {kStretchBytes};
   run.process.map(4096, std::size_t{1} << 28U);
   run.pass();
   EXPECT_EQ(run.process.moves, 12);
@@ -208,6 +214,64 @@ TEST(Placer, MemoryThatIsFreedAtTheEndStillCountsAsUncolored) {
   EXPECT_EQ(run.short_of(Shortage::kTime), 300);
   run.process.unmap_all();
   EXPECT_EQ(run.short_of(Shortage::kTime), 300);
+}
+
+TEST(Placer, NewColorsMoveOnlyThePagesWhoseColorChanges) {
+  Placing run;
+  run.use(100, 1500);
+  run.pass();
+  run.process.moves = 0;
+  run.placer.change_colors(run.wanted = {1, 5, 6}, true);
+  EXPECT_FALSE(run.placer.has_passed());
+  EXPECT_EQ(run.placer.placed_pages(), 1000);
+  run.pass();
+  EXPECT_EQ(run.process.moves, 500);
+  run.placer.change_colors(run.wanted = {1, 6}, true);
+  run.pass();
+  EXPECT_TRUE(run.placer.has_passed());
+  EXPECT_EQ(run.process.right_pages(run.wanted), 1500);
+  EXPECT_EQ(run.placer.placed_pages(), 1500);
+}
+
+TEST(Placer, HugePagesAreSplitForFewerColors) {
+  Placing run;
+  run.use(512, 512);
+  run.process.huge = {kStretchBytes};
+  run.placer.change_colors(run.wanted, false);
+  run.pass();
+  EXPECT_THAT(run.process.huge, testing::IsEmpty());
+  EXPECT_EQ(run.process.right_pages(run.wanted), 512);
+}
+
+TEST(Placer, WithAFocusAllElseIsCold) {
+  Placing run;
+  run.use(0, 100);
+  run.use(120, 2000);
+  run.placer.focus_on({{{90 * kPageBytes, 130 * kPageBytes}, {600 * kPageBytes, 605 * kPageBytes}}});
+  run.pass();
+  EXPECT_EQ(run.process.moves, 25);
+  EXPECT_EQ(run.short_of(Shortage::kCold), 2075);
+}
+
+TEST(Promoter, WaitsUntilAStretchIsMostlyResident) {
+  ModelProcess process;
+  process.touch(512, 512 + 100);
+  Promoter promoter(process);
+  const std::array<std::uintptr_t, 2> in_use = {kStretchBytes, 2 * kStretchBytes};
+  const auto turn = [&] { return promoter.work(process, in_use, [] { return true; }); };
+  EXPECT_EQ(turn(), 1U);
+  process.touch(1024, 400);
+  for (int turns = 0; turns < 4; ++turns) {
+    turn();
+  }
+  EXPECT_THAT(process.huge, testing::ElementsAreArray(in_use));
+}
+
+TEST(Allowance, AThriftyOneFallsToATenth) {
+  Allowance allowance(0.05, true);
+  const Duration at_first = allowance.usual_rest();
+  allowance.spend(Allowance::kThriftAfter + 1ms);
+  EXPECT_NEAR(seconds(allowance.usual_rest()) / seconds(at_first), 10, 0.01);
 }
 
 TEST(Allowance, PlacingKeepsToItsShareHoweverLongTurnsAndSearchesTake) {
@@ -225,7 +289,7 @@ TEST(Allowance, PlacingKeepsToItsShareHoweverLongTurnsAndSearchesTake) {
       worked += rest;
       allowance.begin_turn(rest, last_turn);
       const Duration length =
-          std::clamp(allowance.left(), Duration{}, allowance.longest_turn()) + microseconds(5000);
+          std::clamp(allowance.left(), Duration{}, Allowance::kTurn) + microseconds(5000);
       last_turn = length + microseconds(3000);
       rest = allowance.end_turn(length, false);
       const Duration search = allowance.left() > Duration{} ? allowance.left() + 1ms : Duration{};

@@ -1,7 +1,10 @@
 """On the real CPU, so nothing here depends on how long a run takes."""
 
 import json
+import re
+import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -26,11 +29,14 @@ def test_a_profile_is_planned_and_the_plan_applied(tmp_path):
     assert "noise" not in result.stderr + result.stdout.replace("echo noise", "")
     for part in ["#        1 ", "#        2 ", "# ordinary ", "not a proven worst case"]:
         assert part in result.stdout
-    # A warm-up, and then each round has each number of colors once, all on one vCPU.
+    # A warm-up and the advice come first. Then each round has each number of colors once, all on
+    # one vCPU.
+    rounds = int(re.search(r"from (\d+) rounds", result.stdout)[1])
     runs = log.read_text().splitlines()
-    assert len(runs) == 10
-    for first in (1, 4, 7):
-        assert sorted(runs[first : first + 3]) == ["[a,b] 1 ", *["[a,b] 1 colored"] * 2]
+    assert len(runs) == 1 + 3 * rounds + 9
+    assert result.stdout.endswith("\n# no gain: leave it alone\n")
+    for first in (-9, -6, -3):
+        assert sorted(runs[first:][:3]) == ["[a,b] 1 ", *["[a,b] 1 colored"] * 2]
 
     file = tmp_path / "plan.yaml"
     file.write_text(result.stdout)
@@ -40,7 +46,36 @@ def test_a_profile_is_planned_and_the_plan_applied(tmp_path):
     assert " --memory 2G --placing-cpu 50% -- " in task["shell"]
     line = f'PATH="$0:$PATH"; {task["shell"]}'
     subprocess.run(["sh", "-c", line, ROOT / "build"], input=b"", timeout=120, check=True)
-    assert log.read_text().splitlines()[10:] == ["[a,b] 1 colored"]
+    assert log.read_text().splitlines()[len(runs) :] == ["[a,b] 1 colored"]
+
+
+# No real gain is certain, so these commands wait unless they find the setup that is to win.
+def test_a_gain_ends_in_a_line_to_paste():
+    script = "grep -qaxz -e --huge-pages /proc/$PPID/cmdline || sleep 2 # it's\n"
+    result = profile("--no-curve", "--", "sh", "-c", script)
+    assert result.returncode == 0, result.stderr
+    line = result.stdout.split("x as fast:\n")[1]
+    assert shlex.split(line) == ["cachex", "run", "--huge-pages", "--", "sh", "-c", script]
+
+
+def test_beside_a_scan_it_tries_confining_and_leaves_no_scan_behind(tmp_path):
+    scan = f'echo "$$ $(nproc) ${{LD_PRELOAD:+confined}}" >> {tmp_path}/scans; sleep 0.3'
+    command = ["sh", "-c", f"sleep 0.1; tail -1 {tmp_path}/scans | grep -q confined || sleep 2"]
+    result = profile("--beside", scan, "--", *command)
+    assert result.returncode == 0, result.stderr
+    first, second = map(shlex.split, result.stdout.splitlines()[-2:])
+    assert first[3:7] + first[-2:] == ["cachex", "run", "--colors", "0", scan, "&"]
+    assert (second[:3], second[-3:]) == (first[:3], command)
+    scans = [line.split() for line in (tmp_path / "scans").read_text().splitlines()]
+    assert {words[1] for words in scans} == {"1"}
+    last = Path(f"/proc/{scans[-1][0]}/stat")
+    wait_for(lambda: not last.exists() or " Z " in last.read_text(), "the scan's end")
+
+
+def test_a_scan_that_fails_is_named():
+    result = profile("--beside", "exit 9", "--", "sleep", "0.5")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "the scan ended with status 9" in result.stderr
 
 
 def test_a_command_that_ends_before_it_is_colored_is_inconclusive():

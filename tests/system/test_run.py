@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from colored_runs import AT_ONCE, LIBRARY, busy_python, reported, run
+from colored_runs import AT_ONCE, EVERY_PAGE, LIBRARY, busy_python, reported, run
 
 import harness
 from harness import CACHEX
@@ -84,7 +84,7 @@ def test_a_process_that_escapes_is_a_warning():
 
 
 def test_a_program_that_goes_on_is_warned_of_at_once():
-    command = [CACHEX, "run", AT_ONCE, "--memory=1MiB", "--", *busy_python(64, seconds=60)]
+    command = [CACHEX, "run", AT_ONCE, EVERY_PAGE, "--memory=1MiB", "--", *busy_python(64, seconds=60)]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as program:
         assert any(b"raise --memory" in line for line in program.stderr)
         assert program.poll() is None
@@ -99,7 +99,7 @@ def test_a_report_on_standard_output_keeps_the_log(tmp_path):
 
 
 def test_programs_that_it_starts_are_counted_too():
-    report, _ = reported(AT_ONCE, "--", "sh", "-c", '"$@"; "$@"; true', "sh", *busy_python(16))
+    report, _ = reported(AT_ONCE, EVERY_PAGE, "--", "sh", "-c", '"$@"; "$@"; true', "sh", *busy_python(16))
     assert report["colored_pages"] + report["uncolored_pages"] > 2 * 4096
     assert sum(report["pages_per_color"]) == report["colored_pages"] > 0
     assert report["seconds"]["startup"] > 0
@@ -112,7 +112,7 @@ def test_a_daemon_can_start_programs_after_its_parent_has_ended():
 
 
 def test_beyond_the_budget_pages_are_ordinary_and_counted():
-    report, warnings = reported(AT_ONCE, "--memory=256KiB", "--", *busy_python(32, seconds=1))
+    report, warnings = reported(AT_ONCE, EVERY_PAGE, "--memory=256KiB", "--", *busy_python(32, seconds=1))
     assert 0 < report["colored_pages"] < 2048
     assert report["uncolored_by_cause"]["budget"] >= 6144
     assert "raise --memory" in warnings
@@ -136,7 +136,7 @@ def test_it_needs_no_privilege_and_runs_where_it_is_installed(tmp_path_factory, 
     report.touch()
     report.chmod(0o666)
     spin = "i=0; while [ $i -lt 300000 ]; do i=$((i + 1)); done"
-    done = run(AT_ONCE, f"--report={report}", "--", "sh", "-c", spin, **options)
+    done = run(AT_ONCE, EVERY_PAGE, f"--report={report}", "--", "sh", "-c", spin, **options)
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(report.read_text())["colored_pages"] > 0
 
@@ -149,6 +149,7 @@ def test_it_needs_no_privilege_and_runs_where_it_is_installed(tmp_path_factory, 
         (["--colors=64", "true"], 2, "there is no color 64"),
         (["--memory=lots", "true"], 2, "--memory"),
         (["--placing-cpu=0%", "true"], 2, "from 1% to 100%"),
+        (["--huge-pages", "--colors=0", "true"], 2, "excludes"),
         (["no-such-program"], 127, "there is no program"),
         (["./plain"], 126, "not executable"),
         (["--report=missing/report.json", "echo", "ran"], 1, "cannot write missing/report.json"),

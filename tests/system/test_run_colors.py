@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -117,3 +118,31 @@ def test_a_guests_frames_have_their_colors_also_after_ballooning():
         assert resident_pages(vm.program.process.pid, vm.host_address(frames[0]), PAGES) == 0
         balloon.send(Balloon.DEFLATE, reversed(frames))
         wait_for(is_placed, "the colors of what the balloon gave back", every=0)
+
+
+def firmware_file(vm, name):
+    """Reads it from QEMU's fw_cfg ports, as a guest's firmware does."""
+
+    def read(size):
+        return bytes(vm.access("inb", 0x511) for _ in range(size))
+
+    vm.access("outw", 0x510, 0x19)  # The directory.
+    entries = [read(64) for _ in range(int.from_bytes(read(4)))]
+    (entry,) = (entry for entry in entries if entry[8:].rstrip(b"\0") == name)
+    vm.access("outw", 0x510, int.from_bytes(entry[4:6]))
+    return read(int.from_bytes(entry[:4]))
+
+
+@pytest.mark.skipif(not shutil.which("qemu-system-x86_64"), reason="needs qemu-system-x86")
+def test_a_guest_is_told_its_partition_and_keeps_its_size(tmp_path):
+    table = tmp_path / "firmware" / "dmi" / "tables" / "DMI"
+    table.parent.mkdir(parents=True)
+    with inspection.guest(["--colors=4-7"], "-m", "32M") as vm:
+        table.write_bytes(firmware_file(vm, b"etc/smbios/smbios-tables"))
+        recolor = [CACHEX, "recolor", str(vm.program.process.pid), "--colors=0-1"]
+        refusal = subprocess.run(recolor, check=False, capture_output=True, text=True)
+    assert refusal.returncode == 2
+    assert "told that it has 4 colors" in refusal.stderr
+    doctor = [CACHEX, "doctor", f"--path.sysfs={tmp_path}"]
+    report = subprocess.run(doctor, check=False, capture_output=True, text=True).stdout
+    assert re.search(r"partition +the host .* on 4 of its \d+ page colors: 4-7.* n mod 4", report)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from colored_runs import AT_ONCE, EXERCISER, LIBRARY, busy_python, reported, run
+from colored_runs import AT_ONCE, EVERY_PAGE, EXERCISER, LIBRARY, busy_python, keeper_of, reported, run
 
 from harness import CACHEX, process_status, running, wait_for
 
@@ -25,7 +25,13 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 @pytest.mark.parametrize("case", CASES)
 def test_memory_threads_and_signals_behave_as_without_us(case):
     subprocess.run([EXERCISER, case], check=True)
-    report, _ = reported(AT_ONCE, "--", EXERCISER, case)
+    report, _ = reported(AT_ONCE, EVERY_PAGE, "--", EXERCISER, case)
+    assert report["colors"] > 0
+
+
+@pytest.mark.parametrize("case", ["stores_during_moves", "unmapping_during_turns"])
+def test_so_they_do_while_huge_pages_are_made(case):
+    report, _ = reported(AT_ONCE, "--huge-pages", "--", EXERCISER, case)
     assert report["colors"] > 0
 
 
@@ -42,7 +48,7 @@ def compiled(folder, compiler, name, source, *flags):
 
 def same_as_alone(*command):
     alone = subprocess.run(command, check=True, capture_output=True, text=True)
-    done = run(AT_ONCE, "--", *command)
+    done = run(AT_ONCE, EVERY_PAGE, "--", *command)
     own_words = re.sub(r"(?m)^cachex: .*\n", "", done.stderr)
     assert (done.returncode, done.stdout, own_words) == (0, alone.stdout, alone.stderr)
 
@@ -119,15 +125,9 @@ def test_it_runs_under_tight_limits(limit):
     assert (done.returncode, done.stdout) == (0, "ran\n")
 
 
-def keeper_of(pid):
-    segment = re.search(rb"CACHEX_RUN_PLAN=(\d+)", Path(f"/proc/{pid}/environ").read_bytes())
-    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
-    return segment and next(int(row[4]) for row in rows if row[1] == segment[1].decode())
-
-
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
 def test_the_program_outlives_its_keeper(blow):
-    with running(CACHEX, "run", AT_ONCE, "--", *busy_python(32, seconds=1)) as program:
+    with running(CACHEX, "run", AT_ONCE, EVERY_PAGE, "--", *busy_python(32, seconds=1)) as program:
         keeper = wait_for(lambda: keeper_of(program.process.pid), "the keeper", every=0.01)
         os.kill(keeper, blow)
         try:
@@ -206,7 +206,7 @@ def test_a_loop_of_large_buffers_is_held_for_a_small_share_of_its_time(tmp_path)
     script = """import time
 while time.process_time() < 2: b"x" * (40 << 20)
 print(time.process_time())"""
-    done = run(f"--report={tmp_path}/report", "--", sys.executable, "-c", script)
+    done = run(EVERY_PAGE, f"--report={tmp_path}/report", "--", sys.executable, "-c", script)
     held = json.loads((tmp_path / "report").read_text())["seconds"]["placing"]
     # The last turn may overrun, however long a busy machine makes it.
     assert 0 < held < 0.05 * float(done.stdout) + 0.5
