@@ -2,14 +2,16 @@
 find_program(BPF_CLANG NAMES clang-19 clang REQUIRED)
 find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 # The scripts build a libbpf there if the system's is too old.
-set(ENV{PKG_CONFIG_PATH} "${PROJECT_SOURCE_DIR}/build/libbpf/lib/pkgconfig:$ENV{PKG_CONFIG_PATH}")
+if(NOT CMAKE_CROSSCOMPILING)
+  set(ENV{PKG_CONFIG_PATH} "${PROJECT_SOURCE_DIR}/build/libbpf/lib/pkgconfig:$ENV{PKG_CONFIG_PATH}")
+endif()
 pkg_check_modules(libbpf REQUIRED IMPORTED_TARGET libbpf>=1.4)
 pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 list(TRANSFORM libbpf_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE includes)
 set(flags -target bpf -mcpu=v3 -O2 -g -Wall -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
-          ${includes} -idirafter/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+          ${includes} -idirafter${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   list(APPEND flags -D__TARGET_ARCH_x86)
 endif()

@@ -37,7 +37,9 @@ target_link_libraries(cachex PRIVATE cachex_terminal cachex_why cachex_recording
 # Parsing flags needs no speed, and optimizing CLI11 is a third of the build.
 target_compile_options(cachex PRIVATE -O0)
 
-include(placement/preload/target.cmake)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  include(placement/preload/target.cmake)
+endif()
 
 if(CACHEX_SANITIZE STREQUAL "thread")
   # Its fence orders stores for other processes, which the sanitizer does not see anyway.

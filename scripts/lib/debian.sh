@@ -12,12 +12,15 @@ debian_mirror() {
 }
 
 # suite_apt deb|deb-src SUITE COMMAND [ARGUMENT...]: runs apt-get or apt-cache on that suite alone.
+# SUITE_ARCH names another architecture than the machine's.
 suite_apt() {
-  local kind=$1 suite=$2 command=$3 state=$ROOT/build/apt/$1-$2 label=Debian mirror
+  local kind=$1 suite=$2 command=$3 state=$ROOT/build/apt/$1-$2${SUITE_ARCH:+-$SUITE_ARCH} label=Debian mirror
   shift 3
   local options=(-o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
     -o "Dir::Etc::sourcelist=$state/list" -o Dir::Etc::sourceparts=- -o Acquire::Languages=none
     -o APT::Sandbox::User="$(id -un)")
+  [[ -z ${SUITE_ARCH:-} ]] ||
+    options+=(-o "APT::Architecture=$SUITE_ARCH" -o "APT::Architectures=$SUITE_ARCH")
   # Old versions leave the archive, so a list is good for a day.
   if [[ -z $(find "$state/updated" -mtime 0 2>/dev/null) ]]; then
     [[ $suite != *-security ]] || label=Debian-Security
@@ -33,19 +36,23 @@ suite_apt() {
 }
 
 # With Debian 12's libbpf, a scheduler would outlive the agent. Debian 13's is linked in instead.
-install_libbpf() (
-  local prefix=$ROOT/build/libbpf
-  if [[ -e $prefix/lib/libbpf.a ]] || pkg-config --atleast-version=1.4 libbpf; then
-    return
-  fi
-  say "building Debian 13's libbpf into build/libbpf"
+install_libbpf() {
+  [[ -e $ROOT/build/libbpf/lib/libbpf.a ]] || pkg-config --atleast-version=1.4 libbpf ||
+    build_libbpf "$ROOT/build/libbpf"
+}
+
+# build_libbpf PREFIX [VARIABLE=VALUE...]: the variables go to make.
+build_libbpf() (
+  local prefix=$1
+  shift
+  say "building Debian 13's libbpf into ${prefix#"$ROOT/"}"
   rm -rf "$prefix"
   mkdir -p "$prefix/source"
   cd "$prefix/source" || exit
   suite_apt deb-src trixie apt-get -qq source --download-only libbpf >&2
   tar -xf libbpf_*.orig.tar.*z --strip-components=1
   make -s -C src -j"$(nproc)" BUILD_STATIC_ONLY=y EXTRA_CFLAGS='-fPIC -g0' PREFIX="$prefix" \
-    LIBSUBDIR=lib install install_uapi_headers >/dev/null
+    LIBSUBDIR=lib "$@" install install_uapi_headers >/dev/null
 )
 
 # Debian ships the kernel's style checker only with the kernel's source.

@@ -8,11 +8,13 @@ source "$ROOT/scripts/lib/debian.sh"
 
 # shellcheck disable=SC2034 # used by the scripts that source this
 {
-  BUILD_PACKAGES=(bpftool clang-19 cmake g++ make ninja-build pkg-config xz-utils libcli11-dev
-    libcrypt-dev libcurl4-openssl-dev libelf-dev libexpected-dev libfmt-dev libgnutls28-dev
-    libmicrohttpd-dev libncurses-dev libspdlog-dev libyaml-cpp-dev nlohmann-json3-dev
-    prometheus-cpp-dev zlib1g-dev)
-  DEVELOPER_PACKAGES=(ccache libgmock-dev libgtest-dev librapidcheck-dev python3 python3-venv)
+  LIBRARY_PACKAGES=(libcli11-dev libcrypt-dev libcurl4-openssl-dev libelf-dev libexpected-dev
+    libfmt-dev libgnutls28-dev libmicrohttpd-dev libncurses-dev libspdlog-dev libyaml-cpp-dev
+    nlohmann-json3-dev prometheus-cpp-dev zlib1g-dev)
+  TEST_LIBRARY_PACKAGES=(libgmock-dev libgtest-dev librapidcheck-dev)
+  BUILD_PACKAGES=(bpftool clang-19 cmake g++ make ninja-build pkg-config xz-utils
+    "${LIBRARY_PACKAGES[@]}")
+  DEVELOPER_PACKAGES=(ccache python3 python3-venv "${TEST_LIBRARY_PACKAGES[@]}")
   LINT_PACKAGES=(clang-format-19 clang-tidy-19 perl shellcheck)
 }
 

@@ -7,7 +7,8 @@
 namespace cachex {
 
 Result<ColorReadings> PlacingFlags::readings() const {
-  if (!needs_readings()) {
+  // Without colors, the program is to run on ordinary pages, and need not wait for the agent.
+  if (!needs_readings() || !kIsX86) {
     return {};
   }
   return read_color_readings(metrics,

@@ -94,6 +94,9 @@ class Probe {
       recording_.emplace(std::move(*file));
     }
     Result<Snapshot> snapshot = measure();
+    if (!has_weights_) {
+      return complain({Reason::kUnsupported, std::string(kNoWeights), std::string(kHowToFitWeights)});
+    }
     if (!snapshot) {
       return complain("no reading: " + snapshot.error().message());
     }
@@ -143,8 +146,9 @@ class Probe {
     if (!takes_samples()) {
       return true;
     }
+    has_weights_ = snapshot.has_weights;
     keep(sampler_.add(snapshot, run_.ended));
-    return written_ && !(gate_ && gate_->is_sure(series_));
+    return has_weights_ && written_ && !(gate_ && gate_->is_sure(series_));
   }
 
   void keep(const std::optional<Stretch>& sample) {
@@ -205,6 +209,7 @@ class Probe {
   SampleSeries series_;
   std::optional<Instant> began_;
   ProbeRun run_;
+  bool has_weights_ = true;
   bool is_cut_short_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include "base/cpu_list.h"
 #include "cli/command.h"
 #include "cli/progress_line.h"
+#include "machine/arch/sizes.h"
 #include "profile/advisor.h"
 #include "profile/profile_entry.h"
 
@@ -28,6 +29,9 @@ std::string as_comments(const std::string& text) {
 
 // Returns what is for standard output.
 Result<std::string> advise_and_profile(const ProfileFlags& flags, ProgressLine& line) {
+  if (!kIsX86) {
+    return fail(Reason::kUnsupported, kColorsNeedX86);
+  }
   const ProfileProgress progress = [&](const std::string& step) { line.show(step); };
   if (flags.beside) {
     return advise_beside(flags, *flags.beside, progress);

@@ -80,6 +80,9 @@ std::string outcome_text(const PlacingProgress& progress, std::span<const Color>
 }
 
 Result<std::string> recolor(const RecolorFlags& flags) {
+  if (!kIsX86) {
+    return fail(Reason::kUnsupported, kColorsNeedX86);
+  }
   const auto program = RunningProgram::find(flags.process);
   CACHEX_TRY(program);
   const auto colors = flags.readings().and_then([&](const ColorReadings& readings) {

@@ -38,7 +38,7 @@ Action top_command(CLI::App& command) {
     if (!screen) {
       return complain(screen.error());
     }
-    return print_result(screen->text) == kDone && screen->has_estimate ? kDone : kFailed;
+    return print_result(screen->text) == kDone && screen->has_reading ? kDone : kFailed;
   };
 }
 

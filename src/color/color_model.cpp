@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "color/minimal_set.h"
+#include "machine/chains.h"
 #include "topology/groundwork.h"
 
 namespace cachex {
@@ -73,6 +74,9 @@ Result<> try_learning(TaskRunner& runner, ColorModel& model, Pages pool,
                       const std::optional<Calibration>& given, Random& random) {
   const Result<Calibration> calibration = given ? *given : calibrate_on(runner, pool, random);
   CACHEX_TRY(calibration);
+  if (calibration->times_chains) {
+    return fail(Reason::kTimer, "the timer has become too coarse for page colors");
+  }
   model.calibration = *calibration;
   Result<> tested;
   CACHEX_TRY(runner.for_each(1, false, [&](Core& core, std::size_t) {
@@ -165,6 +169,9 @@ Result<bool> lacks_a_color(TaskRunner& runner, const ColorModel& model,
 Result<ColorModel> learn_colors(TaskRunner& runner, const std::optional<Palette>& previous,
                                 std::size_t memory_limit, Random& random,
                                 std::optional<Calibration> first_calibration) {
+  if (const std::optional<Error> why = why_no_colors(runner.machine())) {
+    return fail(*why);
+  }
   ColorModel model;
   model.arena = runner.machine().new_arena();
   // Free pages may lack a color that another process has just picked out of them. Each new pool

@@ -97,7 +97,7 @@ void Ledger::add(const Sample& sample, Instant now) {
   if (sample.ordinary && sample.method == method(sample.llc, now)) {
     const Counts total = sample.total();
     account.totals.probed_lines += total.lines;
-    account.totals.evicted_lines += total.lines - total.survivors;
+    account.totals.evicted_lines += std::max(0.0, total.lines - total.survivors);
   }
 }
 

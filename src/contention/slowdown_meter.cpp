@@ -1,6 +1,6 @@
 #include "contention/slowdown_meter.h"
 
-#include "contention/slowdown_weights.h"
+#include "contention/arm_weights.h"
 
 namespace cachex {
 namespace {
@@ -30,6 +30,14 @@ Slowdown weighed(const Signals& signals, const ByCause<double>& weights) {
 }
 
 }  // namespace
+
+std::optional<Weights> weights_for(bool is_x86, std::string_view cpu_model) {
+  if (is_x86) {
+    return Weights{kWeights, kCacheHeavyWeights};
+  }
+  const auto row = std::ranges::find(kArmWeights, cpu_model, [](const auto& one) { return one.first; });
+  return row != kArmWeights.end() ? std::optional(row->second) : std::nullopt;
+}
 
 // Says how many of the domain's vCPUs have worked, for as long back as the signals reach.
 std::optional<double> SlowdownMeter::busy_cpus(const LlcReading& llc,
@@ -95,13 +103,14 @@ std::optional<SlowdownMeter::Signal> SlowdownMeter::signal(
   return sum;
 }
 
-void SlowdownMeter::assess(Snapshot& snapshot, const std::map<CpuId, Duration>& busy_time) {
+void SlowdownMeter::assess(Snapshot& snapshot, const std::optional<Weights>& model, const std::map<CpuId, Duration>& busy_time) {
   std::map<CpuId, double> weights;
   for (const auto& [cpu, share] : snapshot.busy_shares) {
     MovingAverage& busy = busy_shares_[cpu];
     busy.add(share, snapshot.taken, half_life_);
     weights[cpu] = std::max(kLeastWeight, busy.mean());
   }
+  const Weights fitted = model.value_or(Weights{});
   Signals smoothed;
   Signals latest;
   double own = 0;
@@ -111,26 +120,28 @@ void SlowdownMeter::assess(Snapshot& snapshot, const std::map<CpuId, Duration>& 
     if (const std::optional<Signal> found = signal(cause, snapshot, weights)) {
       smoothed.at(cause) = found->smoothed;
       latest.at(cause) = found->latest;
-      own += kWeights.at(cause) * found->own;
-      chance = std::hypot(chance, kWeights.at(cause) * found->chance);
-      doubt += kWeights.at(cause) * found->doubt;
+      own += fitted.usual.at(cause) * found->own;
+      chance = std::hypot(chance, fitted.usual.at(cause) * found->chance);
+      doubt += fitted.usual.at(cause) * found->doubt;
     }
   }
-  if (smoothed != Signals{}) {
-    Slowdown& slowdown = snapshot.slowdown.emplace(weighed(smoothed, kWeights));
+  snapshot.signals = smoothed;
+  snapshot.has_weights = model.has_value();
+  if (model && smoothed != Signals{}) {
+    Slowdown& slowdown = snapshot.slowdown.emplace(weighed(smoothed, fitted.usual));
     const double stretch = 1 + slowdown.total();
     slowdown.uncertainty =
         std::hypot(stretch * chance, stretch * doubt, kModelError * slowdown.total());
-    slowdown.cache_heavy = weighed(smoothed, kCacheHeavyWeights).total();
+    slowdown.cache_heavy = weighed(smoothed, fitted.cache_heavy).total();
     slowdown.own_work = stretch * std::expm1(own);
-    snapshot.latest_slowdown = weighed(latest, kWeights);
+    snapshot.latest_slowdown = weighed(latest, fitted.usual);
   }
-  credit(snapshot, busy_time);
+  credit(snapshot, fitted, busy_time);
 }
 
 // The counters take each signal's latest sample, so that they do not lag as the smoothed figure
 // does.
-void SlowdownMeter::credit(Snapshot& snapshot, const std::map<CpuId, Duration>& busy_time) {
+void SlowdownMeter::credit(Snapshot& snapshot, const Weights& model, const std::map<CpuId, Duration>& busy_time) {
   std::map<CpuId, double> worked;
   double all_worked = 0;
   for (const auto& [cpu, core] : snapshot.topology.core_of) {
@@ -145,13 +156,15 @@ void SlowdownMeter::credit(Snapshot& snapshot, const std::map<CpuId, Duration>& 
   for (const Cause cause : kCauses) {
     latest.at(cause) = signal(cause, snapshot, worked).value_or(Signal{}).latest;
   }
-  const Slowdown suffered = weighed(latest, kWeights);
+  const Slowdown suffered = weighed(latest, model.usual);
   for (const Cause cause : kCauses) {
+    signal_seconds_.at(cause) += all_worked * latest.at(cause).value_or(0);
     // The time that they worked already includes what was lost.
     lost_seconds_.at(cause) +=
         all_worked * suffered.by_cause.at(cause).value_or(0) / (1 + suffered.total());
   }
   snapshot.busy_seconds = busy_seconds_ += all_worked;
+  snapshot.signal_seconds = signal_seconds_;
   snapshot.lost_seconds = lost_seconds_;
 }
 

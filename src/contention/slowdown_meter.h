@@ -3,9 +3,13 @@
 #pragma once
 
 #include "base/moving_average.h"
+#include "contention/slowdown_weights.h"
 #include "reading/snapshot.h"
 
 namespace cachex {
+
+// Gives nothing for an Arm CPU of a kind that no weights have been fitted on.
+std::optional<Weights> weights_for(bool is_x86, std::string_view cpu_model);
 
 class SlowdownMeter {
  public:
@@ -23,9 +27,9 @@ class SlowdownMeter {
     busy_time_.clear();
   }
 
-  // Sets the slowdown, and credits the time that the vCPUs have worked since the last call. The
+  // Sets the signals and, if there are weights, the slowdown. It credits the time that the vCPUs have worked since the last call. The
   // snapshot must have its rates and busy shares.
-  void assess(Snapshot& snapshot, const std::map<CpuId, Duration>& busy_time);
+  void assess(Snapshot& snapshot, const std::optional<Weights>& model, const std::map<CpuId, Duration>& busy_time);
 
  private:
   // One cause's signal, as a mean over the vCPUs.
@@ -42,7 +46,7 @@ class SlowdownMeter {
                                              const std::map<CpuId, double>& weights) const;
   [[nodiscard]] std::optional<double> busy_cpus(const LlcReading& llc,
                                                 const Snapshot& snapshot) const;
-  void credit(Snapshot& snapshot, const std::map<CpuId, Duration>& busy_time);
+  void credit(Snapshot& snapshot, const Weights& model, const std::map<CpuId, Duration>& busy_time);
 
   Duration half_life_{};
   Duration fresh_for_{};
@@ -51,6 +55,7 @@ class SlowdownMeter {
   std::map<CpuId, MovingAverage> busy_shares_;
   double busy_seconds_ = 0;
   ByCause<double> lost_seconds_{};
+  ByCause<double> signal_seconds_{};
 };
 
 }  // namespace cachex

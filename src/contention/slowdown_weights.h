@@ -1,11 +1,16 @@
 // Each cause stretches the time that the others have already stretched, so the slowdown is
 // exp(the sum of each signal times its weight) - 1. `scripts/bench slowdown` fits the weights anew,
-// and docs/performance.md says where these were fitted.
+// and docs/performance.md says where these, which are for x86, were fitted.
 #pragma once
 
 #include "reading/slowdown.h"
 
 namespace cachex {
+
+struct Weights {
+  ByCause<double> usual;
+  ByCause<double> cache_heavy;
+};
 
 // The signals are 0 on a quiet host:
 //   cache    the share of lines in use that are lost, on average over the ages from 1 to 16 ms

@@ -30,6 +30,8 @@ struct Calibration {
   // Whether lines were seen to be in the LLC after Core::demote.
   bool can_demote = false;
   bool demotes = false;  // A build sets this if its eviction sets rely on that.
+  // If this is set, only chains can be timed, and none of the limits is valid.
+  bool times_chains = false;
 };
 
 // `pool` must have kCalibrationPages pages.

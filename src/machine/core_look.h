@@ -1,4 +1,5 @@
-// A look at a core times two short loops, which take about five microseconds together.
+// A look at a core times two short loops, which take about five microseconds together, or eight
+// times as long with a coarse timer.
 #pragma once
 
 namespace cachex {

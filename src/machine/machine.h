@@ -113,6 +113,8 @@ class Machine {
   virtual std::optional<Duration> steal_time() = 0;
   // Measures the rate of the counter that Ticks come from.
   virtual double ticks_per_second() = 0;
+  // Measures by how much that counter moves at a time.
+  virtual Duration timer_step() = 0;
   virtual MemoryState memory() = 0;
   virtual Advertised advertised() = 0;
 

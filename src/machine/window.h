@@ -43,20 +43,36 @@ struct WindowPlan {
     Duration limit{};
   };
 
+  // Lines that are timed after each probe, in a known state.
+  struct Reference {
+    std::vector<Access> before;
+    std::vector<Line> lines;
+  };
+
   Crew crew;
   std::optional<Pause> pause;  // without one, the prober sleeps through the wait
   std::vector<Access> prime;
   std::vector<Access> after_wait;    // second round only: a known loss, to check the probe by
   std::vector<Access> before_probe;  // warms the TLB
   std::vector<Line> probe;
+  std::vector<Reference> references;
+  std::size_t lines_per_timing = 1;  // of the probe and the references
   Duration wait{};
   // The longest that one of the crew spins for the other, which may have lost its vCPU.
   Duration longest_spin = std::chrono::milliseconds(2);
 };
 
 struct Round {
-  std::vector<Ticks> ticks;  // of each probed line
+  std::vector<Ticks> ticks;  // of each probed line or chain
+  std::vector<std::vector<Ticks>> references;
   Duration exposure{};       // from the middle of priming to the middle of probing
+
+  void make_room_for(const WindowPlan& plan) {
+    ticks.resize(plan.probe.size() / plan.lines_per_timing);
+    for (const WindowPlan::Reference& reference : plan.references) {
+      references.emplace_back(reference.lines.size() / plan.lines_per_timing);
+    }
+  }
 };
 
 struct WindowResult {

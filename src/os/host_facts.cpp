@@ -1,32 +1,12 @@
 #include "os/host_facts.h"
 
 #include <charconv>
-#include <sstream>
 
+#include "os/cpu_name.h"
 #include "os/system_files.h"
 
 namespace cachex {
 namespace {
-
-std::string without_margins(const std::string& text) {
-  constexpr const char* kBlanks = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(kBlanks);
-  return first == std::string::npos
-             ? ""
-             : text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
-}
-
-// The whole key must match, since "model" also begins "model name".
-std::string cpuinfo_field(const std::string& cpuinfo, std::string_view key) {
-  std::istringstream lines(cpuinfo);
-  for (std::string line; std::getline(lines, line);) {
-    const std::size_t colon = line.find(':');
-    if (colon != std::string::npos && without_margins(line.substr(0, colon)) == key) {
-      return without_margins(line.substr(colon + 1));
-    }
-  }
-  return "";
-}
 
 std::optional<int> cpuinfo_number(const std::string& cpuinfo, std::string_view key) {
   const std::string text = cpuinfo_field(cpuinfo, key);
@@ -48,7 +28,7 @@ HostFacts read_host_facts(const SystemFiles& files) {
           .kernel = text_of(files.procfs / "sys/kernel/osrelease"),
           .vendor = text_of(files.sysfs / "class/dmi/id/sys_vendor"),
           .instance_type = text_of(files.sysfs / "class/dmi/id/product_name"),
-          .cpu_name = cpuinfo_field(cpuinfo, "model name"),
+          .cpu_name = cpu_name(cpuinfo),
           .cpu_family = cpuinfo_number(cpuinfo, "cpu family"),
           .cpu_model = cpuinfo_number(cpuinfo, "model"),
           .cpus = cpus > 0 ? std::optional(cpus) : std::nullopt};

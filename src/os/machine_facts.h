@@ -23,6 +23,7 @@ struct Advertised {
   // The lowest vCPU that is said to share each one's LLC, and its core.
   std::map<CpuId, CpuId> llc_of = {};
   std::map<CpuId, CpuId> core_of = {};
+  bool is_x86 = true;
 };
 
 }  // namespace cachex

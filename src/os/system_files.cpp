@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "base/cpu_list.h"
+#include "os/cpu_name.h"
 
 namespace cachex {
 namespace {
@@ -231,8 +232,8 @@ bool SystemFiles::has_real_time_budget() const {
 
 Advertised SystemFiles::advertised() const {
   Advertised told;
-  told.cpu_model =
-      text_after(read_system_file(procfs / "cpuinfo"), "model name").value_or("unknown");
+  const std::string name = cpu_name(read_system_file(procfs / "cpuinfo"));
+  told.cpu_model = name.empty() ? "unknown" : name;
   for (const CpuId cpu : online_cpus()) {
     const auto note_lowest = [cpu](std::map<CpuId, CpuId>& lowest_of, const fs::path& list) {
       if (const std::vector<CpuId> cpus = parse_cpu_list(read_system_file(list)); !cpus.empty()) {

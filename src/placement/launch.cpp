@@ -51,6 +51,9 @@ FileDescriptor open_report(const std::filesystem::path& path) {
 }
 
 Result<std::filesystem::path> find_library() {
+  if (!kIsX86) {
+    return fail(Reason::kUnsupported, kColorsNeedX86);
+  }
   // With no length, madvise only says whether it knows the advice.
   if (madvise(nullptr, 0, MADV_POPULATE_WRITE) != 0) {
     return fail(Reason::kUnsupported, "this kernel is too old", "Use Linux 5.14 or later");

@@ -10,8 +10,6 @@
 #include <fstream>
 #include <sstream>
 
-#include "machine/arch/sizes.h"
-
 namespace cachex {
 namespace {
 
@@ -49,10 +47,10 @@ tl::unexpected<Error> unfit(const fs::path& program, std::string_view fault, con
 
 Result<> check_elf(std::ifstream& file, const fs::path& program) {
   const auto header = read_at<Elf64_Ehdr>(file, 0);
-  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kElfMachine) {
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64) {
     return unfit(
         program,
-        fmt::format("is no {} program, so cachex cannot load its library into it", kArchitecture),
+        "is no x86-64 program, so cachex cannot load its library into it",
         "Use a 64-bit build");
   }
   for (std::size_t i = 0; i < header.e_phnum; ++i) {

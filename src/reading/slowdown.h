@@ -17,6 +17,10 @@ using ByCause = std::array<T, kCauses.size()>;
 
 inline constexpr ByCause<std::string_view> kCauseNames = {"cache", "memory", "sibling", "clock"};
 
+inline constexpr std::string_view kNoWeights =
+    "this needs the slowdown, and no weights for it have been fitted on this kind of CPU";
+inline constexpr std::string_view kHowToFitWeights = "See docs/arm64.md for the command that fits them";
+
 struct Slowdown {
   ByCause<std::optional<double>> by_cause;  // A cause is absent unless it was just measured.
   double uncertainty = 0;                   // of the total: half the width of a 95 % interval

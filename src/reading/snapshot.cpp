@@ -82,6 +82,7 @@ Snapshot Snapshot::expired() const {
   left.workloads.reset();
   left.busy_shares.clear();
   left.slowdown = left.latest_slowdown = std::nullopt;
+  left.signals = {};
   left.steal_share.reset();
   for (LlcReading& llc : left.llcs) {
     const LlcReading full = std::exchange(llc, {});

@@ -110,6 +110,7 @@ struct Snapshot {
   std::size_t online_cpus = 0;
   bool knows_busy_time = true;
   std::optional<Geometry> geometry;
+  std::optional<Error> no_colors;  // why there will be no geometry on this machine
   Topology topology;
   double coverage = 0;      // the share of online vCPUs whose domain has a reading
   double pinned_share = 0;  // of the probe's pages
@@ -121,6 +122,10 @@ struct Snapshot {
   std::map<CpuId, CoreReading> cores;         // of the vCPUs that were watched lately
   std::map<CpuId, double> busy_shares;        // lately; empty where the kernel's count is hidden
   std::optional<CpuDifferences> differences;  // while a policy asks for them
+  // The host's part of what the slowdown is made of, and that summed over the busy time.
+  ByCause<std::optional<double>> signals;
+  ByCause<double> signal_seconds{};
+  bool has_weights = true;  // Without them there are only the signals.
   std::optional<Slowdown> slowdown;
   std::optional<Slowdown> latest_slowdown;  // from each signal's newest sample, unsmoothed
   double busy_seconds = 0;

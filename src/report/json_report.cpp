@@ -81,6 +81,14 @@ Json slowdown_json(const Slowdown& slowdown) {
   return json;
 }
 
+Json signals_json(const Snapshot& snapshot) {
+  Json json;
+  for (const Cause cause : kCauses) {
+    json[kCauseNames.at(cause)] = or_null(snapshot.signals.at(cause));
+  }
+  return json;
+}
+
 Json cpus_json(const Snapshot& snapshot) {
   Json cpus = Json::array();
   for (const auto& [cpu, core] : snapshot.cores) {
@@ -114,6 +122,7 @@ std::string json_report(const Snapshot& snapshot, const ProbeRun& run) {
       {"host", host_json(run.host)},
       {"verdict", fmt::format("{}", fmt::join(host_verdict(snapshot), " "))},
       {"slowdown", or_null(snapshot.slowdown, slowdown_json)},
+      {"signals", signals_json(snapshot)},
       {"gate", or_null(run.gate, gate_json)},
       {"steal_ratio", or_null(snapshot.steal_share)},
       {"cpu_model", snapshot.cpu_model},

@@ -69,7 +69,17 @@ void add_slowdown(MetricSet& metrics, const Snapshot& snapshot) {
         "cachex_slowdown_ratio",
         "Estimated extra CPU time of ordinary programs against a quiet host. The causes add up.",
         labels, snapshot.slowdown.value_or(Slowdown{}).by_cause.at(cause));
-    if (snapshot.knows_busy_time) {
+    if (!snapshot.has_weights) {
+      metrics.add("cachex_slowdown_signal",
+                  "What the slowdown is made of, on a CPU that has no weights. 0 on a quiet host.",
+                  labels, snapshot.signals.at(cause));
+    }
+    if (!snapshot.has_weights && snapshot.knows_busy_time) {
+      metrics.add("cachex_slowdown_signal_seconds_total",
+                  "cachex_slowdown_signal, unsmoothed, summed over this VM's busy time.", labels,
+                  snapshot.signal_seconds.at(cause));
+    }
+    if (snapshot.has_weights && snapshot.knows_busy_time) {
       metrics.add("cachex_lost_cpu_seconds_total",
                   "Estimated part of this VM's busy time that a quiet host would have saved.",
                   labels, snapshot.lost_seconds.at(cause));

@@ -49,6 +49,19 @@ std::string headline(const Slowdown& slowdown) {
       std::max(1.0, 100 * slowdown.uncertainty), fmt::join(parts, ", "));
 }
 
+std::string signals_in_words(const ByCause<std::optional<double>>& signals) {
+  constexpr ByCause<std::string_view> kPhrases = {
+      "{:.0f} % of the data in use is evicted within milliseconds", "a miss takes {:.0f} % longer",
+      "the core is shared {:.0f} % of the time", "a cycle takes {:.0f} % longer"};
+  std::vector<std::string> parts;
+  for (const Cause cause : kCauses) {
+    if (const std::optional<double> signal = signals.at(cause)) {
+      parts.push_back(fmt::format(fmt::runtime(kPhrases.at(cause)), 100 * *signal));
+    }
+  }
+  return fmt::format("Against a quiet host, {}.", fmt::join(parts, ", "));
+}
+
 }  // namespace
 
 std::vector<std::string> wrapped(const std::string& text, std::size_t columns,
@@ -124,6 +137,11 @@ std::vector<std::string> host_verdict(const Snapshot& snapshot) {
       sentences.push_back(
           fmt::format("This VM's own evictions add about {:.0f} %.", 100 * slowdown->own_work));
     }
+  } else if (!snapshot.has_weights && snapshot.signals != decltype(snapshot.signals){}) {
+    sentences.push_back(signals_in_words(snapshot.signals));
+    sentences.emplace_back(
+        "There is no estimate of the slowdown, since no weights have been fitted on this kind of "
+        "CPU.");
   } else {
     sentences.emplace_back("There is no estimate of how much the host slows programs.");
   }

@@ -1,5 +1,6 @@
 #include "sensors/groundwork_stage.h"
 
+#include "machine/chains.h"
 #include "sensors/failure_log.h"
 #include "topology/groundwork.h"
 
@@ -48,6 +49,10 @@ bool GroundworkStage::step() {
   bench_.doubts_calibration = false;
   if (*outcome) {
     failure_.reset();
+    no_colors_ = why_no_colors(bench_.machine);
+    if (no_colors_) {
+      spdlog::info("Timing chains of loads, since {}", no_colors_->message());
+    }
     if (const std::optional<Error>& refusal = bench_.tracker.refusal()) {
       spdlog::warn("Some vCPUs are not measured: {}", refusal->message());
     }
@@ -79,6 +84,7 @@ void GroundworkStage::report(Snapshot& snapshot) {
   totals_.regroupings = tracker.regroupings();
   snapshot.totals += totals_;
   snapshot.groundwork_failure = bench_.calibration ? std::nullopt : failure_;
+  snapshot.no_colors = no_colors_;
   snapshot.cpu_model = bench_.advertised.cpu_model;
   snapshot.online_cpus = tracker.cpus().online.size();
   snapshot.knows_busy_time = !tracker.busy_time().empty();

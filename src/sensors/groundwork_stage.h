@@ -22,6 +22,7 @@ class GroundworkStage final : public Activity {
   BackOff retry_{std::chrono::seconds(1), std::chrono::minutes(5)};
   Instant next_try_{};
   std::optional<Error> failure_;
+  std::optional<Error> no_colors_;
   ProbeTotals totals_;
   std::optional<MachineJob> job_;
 };

@@ -58,8 +58,7 @@ struct Workbench {
 
   // A vCPU that is nearly always busy keeps its core warm, so its clock counts as it is.
   [[nodiscard]] bool may_be_cold(CpuId cpu) const {
-    const std::map<CpuId, double> busy = tracker.busy_shares();
-    return !busy.contains(cpu) || busy.at(cpu) < 0.9;
+    return tracker.busy_share(cpu).value_or(0) < 0.9;
   }
   // The ticks in a cycle of a vCPU that may be cold, once it is warm. Nothing if that is unknown.
   [[nodiscard]] std::optional<double> warm_clock(CpuId cpu) const {

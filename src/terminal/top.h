@@ -14,7 +14,7 @@ Result<> run_top(const TopOptions& options);
 
 struct TopText {
   std::string text;
-  bool has_estimate = false;
+  bool has_reading = false;
 };
 
 // The same screen as plain text. If it has to measure, it does so for `duration`.

@@ -116,10 +116,11 @@ class Discovery {
 
 // SMT siblings pass a line through their L1, faster than the LLC serves one. Within one LLC a
 // transfer takes as long as two to four LLC hits, and between LLCs at least about as long as DRAM.
+// Chains overstate the LLC's latency by the lines that missed it.
 DistanceMeter::DistanceMeter(Machine& machine, const Calibration& calibration, Holds& holds)
     : machine_(&machine),
       holds_(&holds),
-      same_core_below_(0.9 * calibration.llc_ticks),
+      same_core_below_((calibration.times_chains ? 0.5 : 0.9) * calibration.llc_ticks),
       same_llc_below_(std::min(calibration.dram_ticks, 6 * calibration.llc_ticks)) {}
 
 Distance DistanceMeter::distance(double one_way_ticks) const {

@@ -1,5 +1,6 @@
 #include "topology/groundwork.h"
 
+#include "machine/chains.h"
 #include "machine/memory_headroom.h"
 
 namespace cachex {
@@ -27,9 +28,10 @@ Result<std::vector<Page>> new_calibration_pool(TaskRunner& runner, Arena& arena)
 }  // namespace
 
 Result<Calibration> calibrate_on(TaskRunner& runner, Pages pool, Random& random) {
+  const auto method = why_no_colors(runner.machine()) ? calibrate_chains : calibrate;
   Result<Calibration> calibration;
   CACHEX_TRY(runner.for_each(
-      1, false, [&](Core& core, std::size_t) { calibration = calibrate(core, pool, random); }));
+      1, false, [&](Core& core, std::size_t) { calibration = method(core, pool, random); }));
   return calibration;
 }
 

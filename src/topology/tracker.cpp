@@ -60,10 +60,19 @@ void TopologyTracker::refresh_if_older_than(Duration age) {
   }
 }
 
+std::optional<double> TopologyTracker::busy_share(CpuId cpu) const {
+  if (recent_time_ < kTwoTicks || !busy_time_.contains(cpu)) {
+    return std::nullopt;
+  }
+  return std::clamp(ratio(recent_work_.at(cpu).count(), recent_time_.count()), 0.0, 1.0);
+}
+
 std::map<CpuId, double> TopologyTracker::busy_shares() const {
   std::map<CpuId, double> shares;
-  for (const auto& [cpu, total] : recent_time_ >= kTwoTicks ? busy_time_ : decltype(busy_time_){}) {
-    shares[cpu] = std::clamp(ratio(recent_work_.at(cpu).count(), recent_time_.count()), 0.0, 1.0);
+  for (const auto& [cpu, total] : busy_time_) {
+    if (const std::optional<double> share = busy_share(cpu)) {
+      shares[cpu] = *share;
+    }
   }
   return shares;
 }

@@ -47,6 +47,7 @@ class TopologyTracker {
   [[nodiscard]] const std::optional<Error>& refusal() const { return refusal_; }
   // The share of the last second or two for which each vCPU has worked.
   [[nodiscard]] std::map<CpuId, double> busy_shares() const;
+  [[nodiscard]] std::optional<double> busy_share(CpuId cpu) const;
   // The share of online vCPUs whose domain is known.
   [[nodiscard]] double coverage() const;
   // Online vCPUs whose domain is not known. No pause can hold their work off.

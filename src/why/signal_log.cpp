@@ -48,6 +48,7 @@ void SignalLog::measure() {
 void SignalLog::note(const Snapshot& snapshot) {
   const std::scoped_lock lock(mutex_);
   failure_ = snapshot.rate_health().failure;
+  has_weights_ = snapshot.has_weights;
   if (!snapshot.latest_slowdown) {
     return;
   }
@@ -69,6 +70,9 @@ Result<> SignalLog::wait_for_reading() {
     const std::scoped_lock lock(mutex_);
     if (!entries_.empty()) {
       return {};
+    }
+    if (!has_weights_) {
+      return fail(Reason::kUnsupported, std::string(kNoWeights), std::string(kHowToFitWeights));
     }
     if (steady_now() > end) {
       return fail(failure_.value_or(

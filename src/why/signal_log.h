@@ -36,6 +36,7 @@ class SignalLog {
   std::mutex mutex_;  // guards the next two
   std::vector<Entry> entries_;
   std::optional<Error> failure_;
+  bool has_weights_ = true;
   std::future<void> done_;  // last, so that its destructor waits before the others run
 };
 

@@ -1,6 +1,10 @@
 cachex_tests(placement_tests FILES placement/*_test.cpp
              LINK cachex_placement rapidcheck)
 
+if(NOT TARGET cachex_preload)
+  return()
+endif()
+
 # Loaded into programs by the system tests and the benchmarks.
 add_library(cachex_inspector MODULE EXCLUDE_FROM_ALL placement/inspector.cpp
             ${PROJECT_SOURCE_DIR}/src/placement/program.cpp)

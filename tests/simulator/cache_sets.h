@@ -80,6 +80,9 @@ class CacheSets {
   }
 
   std::size_t victim(std::size_t index, Random& random) {
+    if (policy_ == Policy::kRandom) {
+      return random.below(ways_);
+    }
     if (policy_ != Policy::kQuadAge) {
       return ways_ - (policy_ == Policy::kSloppyLru && random.below(8) == 0 ? 2 : 1);
     }

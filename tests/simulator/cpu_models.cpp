@@ -1,5 +1,7 @@
 #include "simulator/cpu_models.h"
 
+#include "simulator/simulated_core.h"
+
 namespace cachex::sim {
 namespace {
 
@@ -60,6 +62,29 @@ CpuModel zen(int generation) {
                         .dram = 240,
                         .llc_transfer = 70,
                         .far_transfer = 450}};
+}
+
+CpuModel neoverse(double counter_hertz, std::size_t l2_mebibytes) {
+  return {.name = "Neoverse",
+          .colors = 32 * l2_mebibytes,
+          .l2_ways = 8,
+          .llc_ways = 16,
+          .slices = 8,
+          .sets_per_slice = 4096,
+          .inclusion = Inclusion::kVictim,
+          .l2_policy = Policy::kRandom,
+          .llc_policy = Policy::kRandom,
+          .latencies = {.timer = 60,
+                        .timer_step = kTicksPerSecond / counter_hertz,
+                        .l2 = 11,
+                        .llc = 60,
+                        .llc_spread = 40,
+                        .dram = 230,
+                        .llc_transfer = 140,
+                        .far_transfer = 800},
+          .hertz = 2.5e9,
+          .operations_per_cycle = 2.9,
+          .is_x86 = false};
 }
 
 CpuModel toy() {

@@ -12,6 +12,7 @@ enum class Policy {
   kLru,
   kSloppyLru,  // sometimes takes the second oldest line, so a minimal set evicts unreliably
   kQuadAge,    // two bits of age a line, as on Intel
+  kRandom,
 };
 
 enum class Inclusion {
@@ -56,6 +57,7 @@ struct CpuModel {
   bool has_demote = false;
   double hertz = 3e9;
   double operations_per_cycle = 3.9;  // with the core to itself
+  bool is_x86 = true;
 
   [[nodiscard]] std::size_t llc_bytes() const { return slices * sets_per_slice * llc_ways * 64; }
   friend std::ostream& operator<<(std::ostream& out, const CpuModel& model) {
@@ -68,6 +70,8 @@ CpuModel ice_lake();
 CpuModel sapphire_rapids();
 CpuModel broadwell();
 CpuModel zen(int generation);
+// Its shared cache is exclusive, and both caches replace lines at random. No such CPU was measured.
+CpuModel neoverse(double counter_hertz, std::size_t l2_mebibytes = 1);
 // Small, for tests of logic rather than geometry.
 CpuModel toy();
 CpuModel toy_with_helper();

@@ -120,8 +120,13 @@ MemoryState SimulatedMachine::memory() {
   return {memory_state.available_bytes - used, memory_state.under_pressure};
 }
 
+Duration SimulatedMachine::timer_step() {
+  return scaled(1s, hierarchy.model().latencies.timer_step / kTicksPerSecond);
+}
+
 Advertised SimulatedMachine::advertised() {
   Advertised told{.cpu_model = "simulated " + hierarchy.model().name, .llc_bytes = {}};
+  told.is_x86 = hierarchy.model().is_x86;
   std::map<int, CpuId> first_in_llc;
   std::map<int, CpuId> first_on_core;
   for (const auto& [cpu, seat] : seats_at_boot_) {
@@ -251,9 +256,17 @@ WindowResult SimulatedMachine::window(const WindowPlan& plan) {
     return middle_of(plan.crew, [&](Core& core) { perform(core, plan.prime); });
   };
   const auto probe = [&](Round& round) {
-    round.ticks.resize(plan.probe.size());
+    round.make_room_for(plan);
     work({plan.crew.main}, held, [&](Core& core) { perform(core, plan.before_probe); });
-    return middle_of({plan.crew.main}, [&](Core& core) { core.time(plan.probe, round.ticks); });
+    const Instant middle =
+        middle_of({plan.crew.main}, [&](Core& core) { core.time(plan.probe, round.ticks); });
+    for (std::size_t i = 0; i < plan.references.size(); ++i) {
+      work({plan.crew.main}, held, [&](Core& core) {
+        perform(core, plan.references[i].before);
+        core.time(plan.references[i].lines, round.references[i]);
+      });
+    }
+    return middle;
   };
 
   WindowResult result;

@@ -44,6 +44,7 @@ class SimulatedMachine final : public Machine {
   std::map<CpuId, Duration> busy_time() override;
   std::optional<Duration> steal_time() override { return stolen; }
   double ticks_per_second() override { return kTicksPerSecond; }
+  Duration timer_step() override;
   MemoryState memory() override;
   Advertised advertised() override;
   std::unique_ptr<Arena> new_arena() override { return guest_memory.new_arena(); }

@@ -5,9 +5,8 @@
 
 #include <algorithm>
 
-#include "base/quantile.h"
-#include "machine/arch/instructions.h"
 #include "machine/linux/anonymous_arena.h"
+#include "machine/linux/counter.h"
 #include "machine/linux/ping_pong.h"
 #include "machine/linux/pinning.h"
 #include "machine/linux/real_core.h"
@@ -87,28 +86,14 @@ std::optional<Duration> LinuxMachine::steal_time() {
   return is_kernels_own(files_.procfs / "stat") ? files_.steal_time() : std::nullopt;
 }
 
-double LinuxMachine::ticks_per_second() {
-  constexpr Duration kSpan = std::chrono::microseconds(150);
-  // Reads both clocks at one moment. Of a few tries, the tightest has had no interrupt.
-  const auto both = [this] {
-    std::array<std::tuple<std::uint64_t, std::uint64_t, Instant>, 4> tries;
-    for (auto& [took, ticks, time] : tries) {
-      ticks = instructions::fenced_ticks();
-      time = now();
-      took = instructions::fenced_ticks() - ticks;
-    }
-    const auto [took, ticks, time] = std::ranges::min(tries);
-    return std::pair(ticks + took / 2, time);
-  };
-  // The median is spared by a move to a vCPU whose counter differs.
-  std::vector<double> rates(3);
-  std::ranges::generate(rates, [&] {
-    const auto [first_ticks, start] = both();
-    spin_until(start + kSpan, [] { return false; });
-    const auto [last_ticks, end] = both();
-    return static_cast<double>(last_ticks - first_ticks) / seconds(end - start);
-  });
-  return median(rates);
+double LinuxMachine::ticks_per_second() { return measure_ticks_per_second(); }
+
+Duration LinuxMachine::timer_step() { return measure_counter_step(); }
+
+Advertised LinuxMachine::advertised() {
+  Advertised told = files_.advertised();
+  told.is_x86 = kIsX86;
+  return told;
 }
 
 std::unique_ptr<Arena> LinuxMachine::new_arena() { return std::make_unique<AnonymousArena>(); }
@@ -157,10 +142,6 @@ Result<> LinuxMachine::run_promptly(std::span<const Crew> crews, Duration limit,
 
 Result<> LinuxMachine::run(std::span<const Crew> crews, Priority priority, Duration limit,
                            const Batch& batch) {
-  if (!instructions::kSupported) {
-    return fail(Reason::kUnsupported, fmt::format("the probe supports only {}", kArchitecture),
-                "Run it on such a machine");
-  }
   // Main threads come first, so that a job's index is its crew's.
   std::vector<CpuId> cpus;
   std::vector<std::size_t> crew_of;

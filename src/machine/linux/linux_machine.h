@@ -29,8 +29,9 @@ class LinuxMachine final : public Machine {
   std::map<CpuId, Duration> busy_time() override;
   std::optional<Duration> steal_time() override;
   double ticks_per_second() override;
+  Duration timer_step() override;
   MemoryState memory() override { return files_.memory(); }
-  Advertised advertised() override { return files_.advertised(); }
+  Advertised advertised() override;
 
   std::unique_ptr<Arena> new_arena() override;
   Result<std::unique_ptr<SharedPages>> new_shared_pages(std::size_t count) override;

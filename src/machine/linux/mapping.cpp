@@ -1,6 +1,7 @@
 #include "machine/linux/mapping.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <set>
@@ -35,8 +36,15 @@ void Mapping::discard_except(Pages keep, int advice) const {
   const std::set<Page> kept(keep.begin(), keep.end());
   std::vector<Page> unwanted = pages();
   std::erase_if(unwanted, [&](Page page) { return kept.contains(page); });
+  const auto kernels_page = static_cast<std::uintptr_t>(getpagesize());
   for (const iovec& run : runs_of(unwanted)) {
-    madvise(run.iov_base, run.iov_len, advice);
+    // One of the kernel's pages may hold several of ours, and stays if any of them does.
+    const auto start = reinterpret_cast<std::uintptr_t>(run.iov_base);
+    const std::uintptr_t first = (start + kernels_page - 1) / kernels_page * kernels_page;
+    const std::uintptr_t end = (start + run.iov_len) / kernels_page * kernels_page;
+    if (first < end) {
+      madvise(reinterpret_cast<void*>(first), end - first, advice);
+    }
   }
 }
 

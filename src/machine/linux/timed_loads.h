@@ -37,7 +37,10 @@ struct TimedLoads {
 
   static void time(Lines lines, std::span<Ticks> ticks) {
     const std::size_t length = lines.size() / ticks.size();
-    const Ticks cost = timer_cost();
+    // Measuring the cost also warms the timer. A long chain would gain nothing from the result, and
+    // a coarse timer would add a whole step of noise.
+    const Ticks measured_cost = timer_cost();
+    const Ticks cost = length > kLongestCorrectedChain ? kUsualTimerCost : measured_cost;
     for (std::size_t i = 0; i < ticks.size(); ++i) {
       const Lines chain = lines.subspan(i * length, length);
       // The list of addresses may have left the cache too.
@@ -60,6 +63,7 @@ struct TimedLoads {
   // A core's clock can drop by a third for milliseconds, and the timer's own cost then grows by as
   // much as lies between the L2 and the LLC. So timings are given as if that cost were always this.
   static constexpr Ticks kUsualTimerCost = 50;
+  static constexpr std::size_t kLongestCorrectedChain = 8;
 
   // Measures what it costs to time an L1 hit. The first timing is slow, and warms the timer.
   static Ticks timer_cost() {

@@ -55,8 +55,8 @@ class WindowRun {
       cpus_.insert(cpus_.end(), plan.pause->others.begin(), plan.pause->others.end());
     }
     left_at_.resize(cpus_.size());
-    result_.zero.ticks.resize(plan.probe.size());
-    result_.waited.ticks.resize(plan.probe.size());
+    result_.zero.make_room_for(plan);
+    result_.waited.make_room_for(plan);
   }
 
   WindowResult run(Workers& workers) && {
@@ -153,15 +153,28 @@ class WindowRun {
     return true;
   }
 
-  // Returns the middle of the time that it took, as does probe().
-  Instant prime(RealCore& core, Watch& watch) const {
-    const Instant start = watch.tick();
-    const std::span accesses(plan_.prime);
+  static void perform_watched(RealCore& core, Watch& watch, std::span<const Access> accesses) {
     constexpr std::size_t kStride = 8;
     for (std::size_t i = 0; i < accesses.size() && !core.expired(); i += kStride) {
       perform(core, accesses.subspan(i, std::min(kStride, accesses.size() - i)));
       watch.tick();
     }
+  }
+
+  void time_watched(RealCore& core, Watch& watch, Lines lines, std::span<Ticks> ticks) const {
+    const std::size_t length = plan_.lines_per_timing;
+    const std::size_t stretch = kLinesPerStretch / length;
+    for (std::size_t i = 0; i < ticks.size() && !core.expired(); i += stretch) {
+      const std::size_t count = std::min(stretch, ticks.size() - i);
+      core.time(lines.subspan(i * length, count * length), ticks.subspan(i, count));
+      watch.tick();
+    }
+  }
+
+  // Returns the middle of the time that it took, as does probe().
+  Instant prime(RealCore& core, Watch& watch) const {
+    const Instant start = watch.tick();
+    perform_watched(core, watch, plan_.prime);
     return start + (watch.tick() - start) / 2;
   }
 
@@ -170,12 +183,13 @@ class WindowRun {
     RealCore alone(nullptr, Instant::max());
     perform(alone, plan_.before_probe);
     const Instant start = watch.tick();
-    for (std::size_t i = 0; i < plan_.probe.size() && !core.expired(); i += kLinesPerStretch) {
-      const std::size_t count = std::min(kLinesPerStretch, plan_.probe.size() - i);
-      core.time(Lines(plan_.probe).subspan(i, count), std::span(round.ticks).subspan(i, count));
-      watch.tick();
+    time_watched(core, watch, plan_.probe, round.ticks);
+    const Instant middle = start + (watch.tick() - start) / 2;
+    for (std::size_t i = 0; i < plan_.references.size(); ++i) {
+      perform_watched(core, watch, plan_.references[i].before);
+      time_watched(core, watch, plan_.references[i].lines, round.references[i]);
     }
-    return start + (watch.tick() - start) / 2;
+    return middle;
   }
 
   HelperLink link_;

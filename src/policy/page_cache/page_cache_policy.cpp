@@ -56,6 +56,8 @@ void PageCachePolicy::tend(const Snapshot& snapshot, const BpfMaps* maps, Instan
     stop();
     if (maps == nullptr) {
       obstacle_.note_until(no_maps(), now);
+    } else if (snapshot.no_colors) {
+      obstacle_.note_until(*snapshot.no_colors, now);
     }
     return;
   }

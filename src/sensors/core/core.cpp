@@ -20,19 +20,24 @@ constexpr std::size_t kLooksForRecord = 12;
 // The timer's steps make the record of a steady clock this much higher than its mean.
 constexpr double kLuckOfRecord = 1.01;
 // Every x86 server core since 2013 has four integer units, and does at least this alone. So a
-// sibling shows even if it has never been idle.
+// sibling shows even if it has never been idle. Arm cores have three to six, and hardly any has
+// a sibling.
 constexpr double kLeastOperationsAlone = 3.5;
 // A look that is slower than this share of the best had a busy sibling.
 constexpr double kAloneFrom = 0.9;
 
-double operations_alone(const BestSeen& best_seen, Instant now) {
-  return std::max(kLeastOperationsAlone, best_seen.best(BestSeen::kOperationsPerCycle, now));
+double operations_alone(const Workbench& bench, const CoreLook& look) {
+  const double best = bench.best_seen.best(BestSeen::kOperationsPerCycle, bench.machine.now());
+  if (bench.advertised.is_x86) {
+    return std::max(kLeastOperationsAlone, best);
+  }
+  return best > 0 ? best : look.operations_per_cycle;
 }
 
 }  // namespace
 
-bool had_busy_sibling(const CoreLook& look, const BestSeen& best_seen, Instant now) {
-  return look.operations_per_cycle < kAloneFrom * operations_alone(best_seen, now);
+bool had_busy_sibling(const CoreLook& look, const Workbench& bench) {
+  return look.operations_per_cycle < kAloneFrom * operations_alone(bench, look);
 }
 
 Result<> CoreSensor::test() {
@@ -54,7 +59,7 @@ Result<> CoreSensor::test() {
     }
   }));
   if (operations.empty() || looks.empty()) {
-    return fail(Reason::kDisturbed, "the core's clock never held still for five microseconds");
+    return fail(Reason::kDisturbed, "the core's clock never held still for the length of a look");
   }
   // A busy sibling slows even the narrow loop a little.
   if (const double found = quantile(operations, 0.75); found < 0.8 || found > 1.1) {
@@ -136,7 +141,6 @@ void CoreSensor::spin_if_slow(CpuId cpu, std::span<const CoreLook> looks) {
 
 void CoreSensor::add(CpuId cpu, std::span<const CoreLook> looks) {
   const Instant now = bench_.machine.now();
-  const double alone = operations_alone(bench_.best_seen, now);
   const auto count = static_cast<double>(looks.size());
   const std::optional<double> warm = bench_.warm_clock(cpu);
   double hertz = 0;
@@ -145,8 +149,8 @@ void CoreSensor::add(CpuId cpu, std::span<const CoreLook> looks) {
   for (const CoreLook& look : looks) {
     hertz +=
         bench_.ticks_per_second / SustainedClock::when_warm(look.ticks_per_cycle, warm) / count;
-    width += look.operations_per_cycle / alone / count;
-    shared += had_busy_sibling(look, bench_.best_seen, now) ? 1 / count : 0;
+    width += look.operations_per_cycle / operations_alone(bench_, look) / count;
+    shared += had_busy_sibling(look, bench_) ? 1 / count : 0;
   }
   const double record = bench_.best_seen.best(BestSeen::kHertz, now);
   const double best_hertz = record > 0 ? record / kLuckOfRecord : hertz;

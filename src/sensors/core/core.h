@@ -1,6 +1,6 @@
 // The core sensor gives each vCPU's clock, and how often the other thread of its core is busy.
 //
-// A look times a chain of multiplications, whose length in cycles is known, and then a loop that
+// A look times a chain of operations, whose length in cycles is known, and then a loop that
 // fills the core. That loop does the same work in every cycle unless a sibling thread takes part of
 // the core, and with it part of the L1 and L2. Busy vCPUs are looked at many times a second. Idle
 // ones sleep, but for one if the whole VM is idle.
@@ -10,7 +10,7 @@
 
 namespace cachex {
 
-bool had_busy_sibling(const CoreLook& look, const BestSeen& best_seen, Instant now);
+bool had_busy_sibling(const CoreLook& look, const Workbench& bench);
 
 class CoreSensor final : public Sensor {
  public:

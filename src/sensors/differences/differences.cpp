@@ -128,7 +128,7 @@ DifferencesSensor::Costs DifferencesSensor::core_costs() {
     for (const std::optional<CoreLook>& look : looks[index]) {
       if (look) {
         cycles.push_back(look->ticks_per_cycle);
-        shared += had_busy_sibling(*look, bench_.best_seen, now) ? 1 : 0;
+        shared += had_busy_sibling(*look, bench_) ? 1 : 0;
       }
     }
     if (const CpuId cpu = crews[index].main; !cycles.empty()) {

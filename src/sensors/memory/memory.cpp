@@ -9,7 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kChainLength = 8;
 constexpr std::size_t kRounds = 3;
 // One sample can be quick by luck, so a record is the median of several in a row.
 constexpr std::size_t kSamplesForRecord = 5;
@@ -34,10 +33,10 @@ bool warms_up(Core& core, std::optional<double> warm_clock) {
 bool MemorySensor::Timing::is_sound() const { return cached > 0 && flushed > 3 * cached; }
 
 // Takes the median of short chains, so that an interrupt does not count.
-MemorySensor::Timing MemorySensor::time_misses(Core& core, std::span<Page> pages, Random& random) {
-  constexpr std::size_t kChains = kPages / kChainLength;
+MemorySensor::Timing MemorySensor::time_misses(Core& core, std::span<Page> pages, Random& random) const {
+  const std::size_t chains = kPages / chain_length();
   std::array<Line, kPages> lines{};
-  std::vector<Ticks> flushed(kRounds * kChains);
+  std::vector<Ticks> flushed(kRounds * chains);
   std::vector<Ticks> cached(flushed.size());
   for (std::size_t round = 0; round < kRounds; ++round) {
     random.shuffle(pages);
@@ -46,8 +45,8 @@ MemorySensor::Timing MemorySensor::time_misses(Core& core, std::span<Page> pages
       lines.at(i) = line_of(pages[i], slot[0]);
       core.flush(pages.subspan(i, 1), slot);
     }
-    core.time(lines, std::span(flushed).subspan(round * kChains, kChains));
-    core.time(lines, std::span(cached).subspan(round * kChains, kChains));
+    core.time(lines, std::span(flushed).subspan(round * chains, chains));
+    core.time(lines, std::span(cached).subspan(round * chains, chains));
   }
   return {static_cast<double>(median(flushed)), static_cast<double>(median(cached))};
 }
@@ -97,7 +96,7 @@ bool MemorySensor::take_sample() {
     const CpuId llc = bench_.tracker.topology().domains[index].id();
     // The cached chain stands for the timer's own cost.
     const double latency =
-        (timings[index].flushed - timings[index].cached) / kChainLength / bench_.ticks_per_second;
+        (timings[index].flushed - timings[index].cached) / static_cast<double>(chain_length()) / bench_.ticks_per_second;
     Domain& domain = domains_[llc];
     domain.latency.add(latency, now, bench_.signal_half_life());
     if (timings[index].was_cold) {

@@ -55,6 +55,9 @@ Instant PrimeProbe::next_chase_step() const { return chase_ ? chase_->due() : ne
 
 // A build would disturb a chase, so it gets no step until a chase that has begun is over.
 Instant PrimeProbe::due() const {
+  if (!is_on()) {
+    return Instant::max();
+  }
   return std::min({next_cycle(), next_chase_step(), chase_ ? Instant::max() : supply_.due()});
 }
 

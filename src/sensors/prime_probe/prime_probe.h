@@ -20,6 +20,10 @@ class PrimeProbe final : public Sensor {
 
   [[nodiscard]] std::string_view name() const override { return kPrimeProbe; }
   [[nodiscard]] SensorHealth health() const override;
+  // It is off where only chains can be timed. The groundwork says so in the log.
+  [[nodiscard]] bool is_on() const override {
+    return supply_.sets() || !bench_.calibration || !bench_.calibration->times_chains;
+  }
   [[nodiscard]] Instant due() const override;
   bool step() override;
   void configure(const ProbeSettings& before) override;

@@ -14,6 +14,7 @@ constexpr std::size_t kFewestPushers = 128;
 constexpr std::size_t kMostPushers = 2048;
 constexpr double kLeastLeavingL2 = 0.95;
 constexpr double kLeastKeptWhenFresh = 0.5;
+constexpr double kMostErrorAtHalf = 0.1;
 constexpr std::size_t kTrials = 3;
 constexpr Duration kLongestTest = 200ms;
 
@@ -61,8 +62,13 @@ Result<> LineSupply::provide_pushers(Crew crew, std::span<Page> pages) {
     });
     CACHEX_TRY(left);
     if (*left >= kLeastLeavingL2 && !pushers_.empty()) {
-      // One more step keeps the next test from failing by chance.
-      return has_grown ? grow() : Result<>{};
+      // One more step keeps the next test from failing by chance. Chains do not show the last few
+      // lines that stay in the L2, so they get half as many again.
+      const int more_steps = bench_.calibration->times_chains ? 2 : 1;
+      for (int step = 0; has_grown && step < more_steps; ++step) {
+        CACHEX_TRY(grow());
+      }
+      return {};
     }
     if (pushers_.size() >= kMostPushers) {
       release();
@@ -87,6 +93,16 @@ Result<> LineSupply::test() {
     return fail(
         unfit(fmt::format("{:.0f} % of fresh lines and {:.0f} % of flushed ones read as cached",
                           100 * *fresh, 100 * *flushed)));
+  }
+  if (!bench_.calibration->times_chains) {
+    return {};
+  }
+  // A chain's time must be in proportion to its misses. A prefetcher would bend that.
+  const Result<double> half = share_in_test(crew, pages, &LoneLines::kept_when_half_flushed);
+  CACHEX_TRY(half);
+  if (std::abs(*half / *fresh - 0.5) > kMostErrorAtHalf) {
+    return fail(unfit(fmt::format("with half of the lines flushed, {:.0f} % read as cached",
+                                  100 * *half / *fresh)));
   }
   return {};
 }

@@ -1,6 +1,9 @@
 // A lone line is one line of a page, which shares its LLC set with none of our others. Nothing
 // needs to be known of its color or its set: loading enough other pages at the same offset, the
 // pushers, moves it from the L2 to the LLC, and from then on only others' work evicts it.
+//
+// Where only chains can be timed, two references follow each timing at once: other lines of the same
+// pages, first flushed and then freshly pushed into the LLC.
 #pragma once
 
 #include "contention/retention_curve.h"
@@ -33,17 +36,23 @@ class LoneLines {
   [[nodiscard]] WindowPlan plan() const;
   [[nodiscard]] Sample count(const WindowResult& result) const;
 
-  // These three have known answers. Each gives a share of the lines.
+  // These four have known answers. Each gives a share of the lines.
   [[nodiscard]] double leaving_l2(Core& core, Random& random) const;
   [[nodiscard]] double kept_when_fresh(Core& core) const;
   [[nodiscard]] double kept_when_flushed(Core& core) const;
+  [[nodiscard]] double kept_when_half_flushed(Core& core) const;
 
  private:
   [[nodiscard]] std::vector<Access> priming(int uses) const;
   [[nodiscard]] Pages group(std::size_t index) const {
     return pages_.subspan(index * kLinesPerAge, kLinesPerAge);
   }
-  [[nodiscard]] double cached_share(Core& core, Pages pages) const;
+  // Gives nothing if the references do not differ.
+  [[nodiscard]] std::optional<double> cached_share(Core& core, Pages pages) const;
+  [[nodiscard]] std::vector<WindowPlan::Reference> references(Pages pages) const;
+  // Returns the lines that are cached in each part of a round.
+  [[nodiscard]] std::vector<double> kept_in_parts(const Round& round) const;
+  [[nodiscard]] double chains_leaving_l2(Core& core) const;
 
   const Calibration& calibration_;
   Pages pages_;
