@@ -152,7 +152,13 @@ def workloads(home: Path) -> dict[str, Workload]:
         "xz -2": lambda n: ["xz", "-2", "-T1", "--stdout", long_text(n)],
         "zstd -9": lambda n: ["zstd", "-9", "--single-thread", "--stdout", *[text] * n],
         "Brotli -6": lambda n: ["brotli", "-6", "--lgwin=21", "--stdout", long_text(n)],
-        "CaDiCaL, a SAT solver": lambda n: ["cadical", "-q", "-c", str(10000 * n), home / "formula"],
+        "CaDiCaL, a SAT solver": lambda n: [
+            "cadical",
+            "-q",
+            "-c",
+            str(10000 * n),
+            home / "formula",
+        ],
     }
     return {
         **{name: partial(run_batch, command) for name, command in batches.items()},

@@ -119,7 +119,9 @@ def side_by_side(*commands: Command, in_turns: bool = False) -> list[float]:
 def chase() -> None:
     load: Command = [*pinned(CPUS[-1]), WORKLOAD, "chase", str(l2_bytes() * 9 // 10), "0.2", "0.3"]
     ordinary, balanced = alternate(
-        21, lambda: side_by_side(load)[0], lambda: side_by_side([*colored(AT_ONCE, "--colors=all"), *load])[0]
+        21,
+        lambda: side_by_side(load)[0],
+        lambda: side_by_side([*colored(AT_ONCE, "--colors=all"), *load])[0],
     )
     gains = speedups(ordinary, balanced)
     target = 1.8 if "GenuineIntel" in Path("/proc/cpuinfo").read_text() else 1.25

@@ -18,6 +18,7 @@ import plan_benchmarks
 import policy_benchmarks
 import why
 from cgroup_churn import cgroup_churn
+from coarse_timer import coarse_timer
 from cpu_request import cpu_request
 from fleet_queries import fleet
 from harness import ROOT
@@ -34,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[], object]] = {
     "slowdown": slowdown,
     "retention": agent_benchmarks.retention,
     "start-without-sets": agent_benchmarks.start_without_sets,
+    "coarse-timer": coarse_timer,
     "blame": blame.blame,
     "switch-cost": blame.switch_cost,
     "cgroup-churn": cgroup_churn,

@@ -221,12 +221,16 @@ void examine_probe(Machine& machine, Random random, std::vector<Finding>& findin
                                found.error()));
     return;
   }
-  findings.push_back({"cpu_and_timer", kOk,
-                      fmt::format("{}: L2, LLC and DRAM take {:.0f}, {:.0f} and {:.0f} ticks; the timer steps by {} ns",
-                                  machine.advertised().cpu_model, found->l2_ticks, found->llc_ticks,
-                                  found->dram_ticks, machine.timer_step().count())});
+  findings.push_back(
+      {"cpu_and_timer", kOk,
+       fmt::format(
+           "{}: L2, LLC and DRAM take {:.0f}, {:.0f} and {:.0f} ticks; the timer steps by {} ns",
+           machine.advertised().cpu_model, found->l2_ticks, found->llc_ticks, found->dram_ticks,
+           machine.timer_step().count())});
   if (const Advertised told = machine.advertised(); !weights_for(told.is_x86, told.cpu_model)) {
-    findings.push_back({"slowdown", kLimited, "there are signals, but no weights to estimate it with on this kind of CPU", std::string(kHowToFitWeights)});
+    findings.push_back({"slowdown", kLimited,
+                        "there are signals, but no weights to estimate it with on this kind of CPU",
+                        std::string(kHowToFitWeights)});
   }
   bool has_lone_lines = false;
   for (const auto& [name, health] : try_light_sensors(machine, random.fork())) {

@@ -95,7 +95,8 @@ class Probe {
     }
     Result<Snapshot> snapshot = measure();
     if (!has_weights_) {
-      return complain({Reason::kUnsupported, std::string(kNoWeights), std::string(kHowToFitWeights)});
+      return complain(
+          {Reason::kUnsupported, std::string(kNoWeights), std::string(kHowToFitWeights)});
     }
     if (!snapshot) {
       return complain("no reading: " + snapshot.error().message());

@@ -46,7 +46,8 @@ Result<std::string> advise_and_profile(const ProfileFlags& flags, ProgressLine& 
   }
   // The curve takes far longer, and most users need only this.
   line.clear();
-  std::fputs((*advice + "\nNext is the curve for cachex plan, which --no-curve skips.\n").c_str(), stderr);
+  std::fputs((*advice + "\nNext is the curve for cachex plan, which --no-curve skips.\n").c_str(),
+             stderr);
   const auto runs = time_in_rounds(flags, *colors, *counts, progress);
   CACHEX_TRY(runs);
   line.clear();
@@ -84,7 +85,9 @@ Action profile_command(CLI::App& command) {
   const auto flags = std::make_shared<ProfileFlags>();
   command.add_option("--name", flags->name, "The task's name. By default the program's")
       ->type_name("NAME");
-  command.add_option("--repeat", flags->repeat, "Rounds for the curve, from 3 to 1000. The advice takes up to four times as many")
+  command
+      .add_option("--repeat", flags->repeat,
+                  "Rounds for the curve, from 3 to 1000. The advice takes up to four times as many")
       ->type_name("N")
       ->check(CLI::Range(3, 1000).description(""))
       ->capture_default_str();
@@ -99,8 +102,10 @@ Action profile_command(CLI::App& command) {
       });
   command.add_flag("--no-curve", flags->no_curve, "Give only the advice, and no task for a plan")
       ->excludes("--counts", "--name");
-  command.add_option("--beside", flags->beside,
-                  "Only find out whether confining this scan, on the command's vCPU, helps the command")
+  command
+      .add_option(
+          "--beside", flags->beside,
+          "Only find out whether confining this scan, on the command's vCPU, helps the command")
       ->type_name("'SHELL LINE'")
       ->excludes("--counts", "--name");
   command.add_option("--memory", flags->run.memory, "As for cachex run")->type_name("SIZE");

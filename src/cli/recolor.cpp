@@ -32,7 +32,8 @@ Result<RecolorRequest> request_for(const RecolorFlags& flags, std::span<const Co
 std::string share_moved(const PlacingProgress& progress) {
   // It is rounded down, so that 100 % means every page.
   const std::uint64_t resident = std::max(progress.resident, progress.placed);
-  return fmt::format("{:.1f} % of {:.1f} MiB", ratio<std::uint64_t>(1000 * progress.placed / resident, 10),
+  return fmt::format("{:.1f} % of {:.1f} MiB",
+                     ratio<std::uint64_t>(1000 * progress.placed / resident, 10),
                      ratio<std::uint64_t>(resident * kPageBytes, kMiB));
 }
 

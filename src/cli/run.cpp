@@ -85,7 +85,7 @@ ExitStatus run_colored(const RunFlags& flags, const std::vector<std::string>& ar
               .arguments = arguments,
               .report = flags.report,
               .uses_every_color = !flags.colors || flags.colors->kind == ColorChoice::Kind::kAll,
-.takes_smbios = false,
+              .takes_smbios = false,
               .choose_goal = {},
               .began = steady_now()};
   if (const ExitStatus status = check_program(what); status != kDone) {
@@ -130,8 +130,9 @@ Action run_command(CLI::App& command) {
   add("--report", "FILE", "Write what was placed, as JSON, when the program ends",
       [flags](const std::string& text) { flags->report = text; });
   const auto arguments = add_program_arguments(command);
-  command.footer("Without --colors, only hot memory is placed, balanced over all colors.\n"
-"Example: cachex run --colors 0-3 -- xz -9 backup.tar");
+  command.footer(
+      "Without --colors, only hot memory is placed, balanced over all colors.\n"
+      "Example: cachex run --colors 0-3 -- xz -9 backup.tar");
   return [flags, arguments] { return run_colored(*flags, arguments()); };
 }
 

@@ -35,7 +35,8 @@ std::optional<Weights> weights_for(bool is_x86, std::string_view cpu_model) {
   if (is_x86) {
     return Weights{kWeights, kCacheHeavyWeights};
   }
-  const auto row = std::ranges::find(kArmWeights, cpu_model, [](const auto& one) { return one.first; });
+  const auto row =
+      std::ranges::find(kArmWeights, cpu_model, [](const auto& one) { return one.first; });
   return row != kArmWeights.end() ? std::optional(row->second) : std::nullopt;
 }
 
@@ -103,7 +104,8 @@ std::optional<SlowdownMeter::Signal> SlowdownMeter::signal(
   return sum;
 }
 
-void SlowdownMeter::assess(Snapshot& snapshot, const std::optional<Weights>& model, const std::map<CpuId, Duration>& busy_time) {
+void SlowdownMeter::assess(Snapshot& snapshot, const std::optional<Weights>& model,
+                           const std::map<CpuId, Duration>& busy_time) {
   std::map<CpuId, double> weights;
   for (const auto& [cpu, share] : snapshot.busy_shares) {
     MovingAverage& busy = busy_shares_[cpu];
@@ -141,7 +143,8 @@ void SlowdownMeter::assess(Snapshot& snapshot, const std::optional<Weights>& mod
 
 // The counters take each signal's latest sample, so that they do not lag as the smoothed figure
 // does.
-void SlowdownMeter::credit(Snapshot& snapshot, const Weights& model, const std::map<CpuId, Duration>& busy_time) {
+void SlowdownMeter::credit(Snapshot& snapshot, const Weights& model,
+                           const std::map<CpuId, Duration>& busy_time) {
   std::map<CpuId, double> worked;
   double all_worked = 0;
   for (const auto& [cpu, core] : snapshot.topology.core_of) {

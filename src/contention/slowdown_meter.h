@@ -27,9 +27,10 @@ class SlowdownMeter {
     busy_time_.clear();
   }
 
-  // Sets the signals and, if there are weights, the slowdown. It credits the time that the vCPUs have worked since the last call. The
-  // snapshot must have its rates and busy shares.
-  void assess(Snapshot& snapshot, const std::optional<Weights>& model, const std::map<CpuId, Duration>& busy_time);
+  // Sets the signals and, if there are weights, the slowdown. It credits the time that the vCPUs
+  // have worked since the last call. The snapshot must have its rates and busy shares.
+  void assess(Snapshot& snapshot, const std::optional<Weights>& model,
+              const std::map<CpuId, Duration>& busy_time);
 
  private:
   // One cause's signal, as a mean over the vCPUs.

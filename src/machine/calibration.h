@@ -32,6 +32,8 @@ struct Calibration {
   bool demotes = false;  // A build sets this if its eviction sets rely on that.
   // If this is set, only chains can be timed, and none of the limits is valid.
   bool times_chains = false;
+  // A chain of hits in the LLC then takes this share of the pace. See chains.h.
+  double hit_chain_per_pace = 0;
 };
 
 // `pool` must have kCalibrationPages pages.

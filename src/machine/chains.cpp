@@ -37,21 +37,24 @@ double quick_mean(std::vector<Ticks> ticks) {
 }
 
 Result<Calibration> calibrate_chains(Core& core, Pages pool, Random& random) {
-  // The widest comb is right however the L2 hashes a page's upper offset bits.
   const Comb comb(Comb::kMaxWidth);
-  std::vector<Page> pages(pool.begin(), pool.end());
+  // The sweep stays the same for several trials. Coming from memory, it would evict the targets.
+  const Pages sweep = pool.first(kEmptyingPages);
+  std::vector<Page> pages(pool.begin() + kEmptyingPages, pool.end());
+  std::vector<Ticks> paces;
   std::vector<Ticks> l1;
   std::vector<Ticks> l2;
   std::vector<Ticks> llc;
   std::vector<Ticks> dram;
+  std::vector<Ticks> after_narrow_sweep;
   for (std::size_t trial = 0; trial < kChainTrials && !core.expired(); ++trial) {
     random.shuffle(pages);
     const Pages targets = Pages(pages).first(kChainLines);
-    const Pages sweep = Pages(pages).last(kEmptyingPages);
-    const std::size_t base = random.below(comb.bases());
+    const std::size_t base = trial * comb.bases() / kChainTrials;
     const Slots slot = comb.slots(base).first(1);
     std::array<Line, kChainLines> chain{};
-    std::ranges::transform(targets, chain.begin(), [&](Page page) { return line_of(page, slot[0]); });
+    std::ranges::transform(targets, chain.begin(),
+                           [&](Page page) { return line_of(page, slot[0]); });
     const auto record = [&](std::vector<Ticks>& level) {
       core.flush(targets, Comb::beside(base));
       core.time(chain, std::span(&level.emplace_back(), 1));
@@ -64,8 +67,12 @@ Result<Calibration> calibrate_chains(Core& core, Pages pool, Random& random) {
     core.touch(sweep, comb.slots(base));
     record(llc);
     record(l2);
+    core.touch(sweep, slot);
+    core.touch(sweep, slot);
+    record(after_narrow_sweep);
     chain.fill(chain.back());
     record(l1);
+    core.time(std::vector(kPaceLoads, chain.back()), std::span(&paces.emplace_back(), 1));
   }
   if (core.expired()) {
     return fail(
@@ -73,14 +80,18 @@ Result<Calibration> calibrate_chains(Core& core, Pages pool, Random& random) {
         "Look for a CPU quota on cachex, or for an emulated CPU, which has no cache to measure");
   }
   const auto per_load = [&](const std::vector<Ticks>& level) {
-    return std::max(0.0, quick_mean(level) - quick_mean(l1)) / kChainLines;
+    return (quick_mean(level) - quick_mean(l1)) / kChainLines + quick_mean(paces) / kPaceLoads;
   };
-  const Calibration calibration{.comb = comb,
+  // The widest comb is right however the L2 hashes a page's upper offset bits, but costs the most.
+  const bool one_line_serves =
+      quick_mean(after_narrow_sweep) > std::lerp(quick_mean(l2), quick_mean(llc), 0.85);
+  const Calibration calibration{.comb = one_line_serves ? Comb(1) : comb,
                                 .color_comb = comb,
                                 .l2_ticks = per_load(l2),
                                 .llc_ticks = per_load(llc),
                                 .dram_ticks = per_load(dram),
-                                .times_chains = true};
+                                .times_chains = true,
+                                .hit_chain_per_pace = quick_mean(llc) / quick_mean(paces)};
   if (quick_mean(llc) <= kLeastContrast * quick_mean(l2) ||
       quick_mean(dram) <= kLeastContrast * quick_mean(llc)) {
     return fail(Reason::kTimer,
@@ -93,13 +104,14 @@ Result<Calibration> calibrate_chains(Core& core, Pages pool, Random& random) {
   return calibration;
 }
 
-std::optional<ChainScale> ChainScale::between(std::span<const Ticks> misses,
-                                              std::span<const Ticks> hits) {
+std::optional<ChainScale> ChainScale::of(const Calibration& calibration,
+                                         std::span<const Ticks> misses,
+                                         std::span<const Ticks> paces) {
   ChainScale scale;
   // A chain that took longer had an interrupt.
   scale.longest_ = 2.0 * std::ranges::min(misses);
   scale.miss_ = scale.mean_of(misses);
-  scale.hit_ = scale.mean_of(hits);
+  scale.hit_ = calibration.hit_chain_per_pace * std::ranges::min(paces);
   return scale.miss_ > kLeastContrast * scale.hit_ ? std::optional(scale) : std::nullopt;
 }
 

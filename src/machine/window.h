@@ -34,8 +34,21 @@ void perform(auto& core, std::span<const Access> accesses) {
   }
 }
 
+// Lines that are timed in a known state, for other timings to be held against.
+struct Reference {
+  std::vector<Access> before;
+  std::vector<Line> lines;
+  std::size_t timings = 1;  // of equal chains
+
+  // `ticks` must have room for the timings.
+  void take(auto& core, std::span<Ticks> ticks) const {
+    perform(core, before);
+    core.time(lines, ticks);
+  }
+};
+
 // Two rounds of prime, wait and probe on the same lines: first without the wait, then with it.
-// One more priming comes before both, since a cold start would make the first round lose more.
+// More priming comes before both, since a cold start would make the first round lose more.
 struct WindowPlan {
   // Other work is held off the crew and `others` for at most `limit`, all told.
   struct Pause {
@@ -43,20 +56,15 @@ struct WindowPlan {
     Duration limit{};
   };
 
-  // Lines that are timed after each probe, in a known state.
-  struct Reference {
-    std::vector<Access> before;
-    std::vector<Line> lines;
-  };
-
   Crew crew;
   std::optional<Pause> pause;  // without one, the prober sleeps through the wait
   std::vector<Access> prime;
+  int warm_ups = 1;
   std::vector<Access> after_wait;    // second round only: a known loss, to check the probe by
   std::vector<Access> before_probe;  // warms the TLB
   std::vector<Line> probe;
-  std::vector<Reference> references;
-  std::size_t lines_per_timing = 1;  // of the probe and the references
+  std::size_t lines_per_timing = 1;
+  std::vector<Reference> references;  // are taken after each probe
   Duration wait{};
   // The longest that one of the crew spins for the other, which may have lost its vCPU.
   Duration longest_spin = std::chrono::milliseconds(2);
@@ -65,12 +73,12 @@ struct WindowPlan {
 struct Round {
   std::vector<Ticks> ticks;  // of each probed line or chain
   std::vector<std::vector<Ticks>> references;
-  Duration exposure{};       // from the middle of priming to the middle of probing
+  Duration exposure{};  // from the middle of priming to the middle of probing
 
   void make_room_for(const WindowPlan& plan) {
     ticks.resize(plan.probe.size() / plan.lines_per_timing);
-    for (const WindowPlan::Reference& reference : plan.references) {
-      references.emplace_back(reference.lines.size() / plan.lines_per_timing);
+    for (const Reference& reference : plan.references) {
+      references.emplace_back(reference.timings);
     }
   }
 };

@@ -29,9 +29,11 @@ std::string cpuinfo_field(const std::string& cpuinfo, std::string_view key) {
 
 std::string cpu_name(const std::string& cpuinfo) {
   static const std::map<std::string, std::string> kArmCores = {
-      {"0x41 0xd0c", "Neoverse N1"}, {"0x41 0xd40", "Neoverse V1"}, {"0x41 0xd49", "Neoverse N2"},
-      {"0x41 0xd4f", "Neoverse V2"}, {"0x41 0xd84", "Neoverse V3"}, {"0x41 0xd8e", "Neoverse N3"},
-      {"0x6d 0xd49", "Azure Cobalt 100"}, {"0xc0 0xac3", "AmpereOne"}, {"0xc0 0xac4", "AmpereOne A"}};
+      {"0x41 0xd0c", "Neoverse N1"},      {"0x41 0xd40", "Neoverse V1"},
+      {"0x41 0xd49", "Neoverse N2"},      {"0x41 0xd4f", "Neoverse V2"},
+      {"0x41 0xd84", "Neoverse V3"},      {"0x41 0xd8e", "Neoverse N3"},
+      {"0x6d 0xd49", "Azure Cobalt 100"}, {"0xc0 0xac3", "AmpereOne"},
+      {"0xc0 0xac4", "AmpereOne A"}};
   const std::string maker = cpuinfo_field(cpuinfo, "CPU implementer");
   if (maker.empty()) {
     return cpuinfo_field(cpuinfo, "model name");

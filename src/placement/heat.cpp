@@ -26,11 +26,12 @@ void Heat::add(const Sightings& sightings) {
       ++blocks_[number].sightings;
     }
   }
-  std::erase_if(blocks_, [](const auto& entry) { return entry.second.sightings < kForgottenBelow; });
+  std::erase_if(blocks_,
+                [](const auto& entry) { return entry.second.sightings < kForgottenBelow; });
   for (auto& [number, block] : blocks_) {
-    block.is_hot = block.sightings >= (block.is_hot
-                                           ? kWarmShare * ticks_
-                                           : std::max(kHotShare * ticks_, kFewestSightings));
+    block.is_hot =
+        block.sightings >=
+        (block.is_hot ? kWarmShare * ticks_ : std::max(kHotShare * ticks_, kFewestSightings));
   }
 }
 

@@ -77,7 +77,7 @@ void Keeper::serve(int other, const std::function<void(const Tally&)>& counted) 
              ratio(std::min(available_pages_, kFastestGrowthPerSecond), kFastestGrowthPerSecond)),
       4ms, kPeriod);
   std::array<pollfd, 3> watched = {
-{{movers_.get(), POLLIN, 0}, {other, POLLIN, 0}, {requests_.get(), POLLIN, 0}}};
+      {{movers_.get(), POLLIN, 0}, {other, POLLIN, 0}, {requests_.get(), POLLIN, 0}}};
   for (const Instant end = steady_now() + period; steady_now() < end && watched[1].revents == 0;) {
     shared_.plan->keeper_is_free = true;
     poll(watched.data(), watched.size(),

@@ -122,9 +122,9 @@ struct KeeperLife {
     RunOutcome& outcome = news.outcome;
     while (!has_ended(first_process) && keeper.may_stay()) {
       keeper.serve(first_process.get(), [&](const Tally& tally) {
-note_goal(shared, keeper.goal());
-outcome.tally = tally;
-});
+        note_goal(shared, keeper.goal());
+        outcome.tally = tally;
+      });
       std::uint64_t mapped = 0;
       std::uint64_t resident = 0;
       std::ifstream(first_statm) >> mapped >> resident;

@@ -70,8 +70,8 @@ class Placer {
   [[nodiscard]] std::size_t placed_pages() const { return placed_count_; }
   // This is as of the last tally.
   [[nodiscard]] std::size_t resident_pages() const { return resident_; }
-  // Fills in every field but `held` and `promoted`. The uncolored pages are those of the last call at which the
-  // process was near its largest, since a program may free its memory before it ends.
+  // Fills in every field but `held` and `promoted`. The uncolored pages are those of the last call
+  // at which the process was near its largest, since a program may free its memory before it ends.
   Tally tally();
 
  private:

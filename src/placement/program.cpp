@@ -48,10 +48,8 @@ tl::unexpected<Error> unfit(const fs::path& program, std::string_view fault, con
 Result<> check_elf(std::ifstream& file, const fs::path& program) {
   const auto header = read_at<Elf64_Ehdr>(file, 0);
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64) {
-    return unfit(
-        program,
-        "is no x86-64 program, so cachex cannot load its library into it",
-        "Use a 64-bit build");
+    return unfit(program, "is no x86-64 program, so cachex cannot load its library into it",
+                 "Use a 64-bit build");
   }
   for (std::size_t i = 0; i < header.e_phnum; ++i) {
     const auto segment = read_at<Elf64_Phdr>(file, header.e_phoff + i * sizeof(Elf64_Phdr));

@@ -82,13 +82,13 @@ struct Greeting {
 struct Order {
   static constexpr std::size_t kMostPages = 64;
   enum class Kind {
-    kMeasure,  // say which colors the pages have
-    kCheck,    // say whether the pages, which are adjacent, may be moved
-    kMove,     // have the kernel copy them to new frames
+    kMeasure,   // say which colors the pages have
+    kCheck,     // say whether the pages, which are adjacent, may be moved
+    kMove,      // have the kernel copy them to new frames
     kCollapse,  // have it make a huge page of the stretch that starts at the first page
     kSplit,     // have it split the huge page that starts there
     kRefuseHugePages,
-    kRest,     // end the turn
+    kRest,  // end the turn
   };
 
   Kind kind;

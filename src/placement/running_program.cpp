@@ -43,14 +43,15 @@ Plan attach_plan_of(int process) {
   return nullptr;
 }
 
-bool runs_cachex(int process) { return read_system_file(process_file(process, "comm")) == "cachex\n"; }
+bool runs_cachex(int process) {
+  return read_system_file(process_file(process, "comm")) == "cachex\n";
+}
 
 Result<> check_reach(int process) {
   if (!std::ifstream(process_file(process, "maps"))) {
-    return errno == ENOENT
-               ? fail(Reason::kInput, fmt::format("there is no process {}", process))
-               : fail(Reason::kSystem, fmt::format("process {} is not yours", process),
-                      "Run this as its user, or as root");
+    return errno == ENOENT ? fail(Reason::kInput, fmt::format("there is no process {}", process))
+                           : fail(Reason::kSystem, fmt::format("process {} is not yours", process),
+                                  "Run this as its user, or as root");
   }
   for (const std::string_view space : {"ns/ipc", "ns/net", "ns/pid"}) {
     std::error_code ignored;

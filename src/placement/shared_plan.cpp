@@ -57,7 +57,8 @@ Result<SharedPlan> create_segment(const SorterSettings& settings) {
                 "Allow shmget, and check kernel.shmmni");
   }
   madvise(start, bytes, MADV_NOHUGEPAGE);
-  return SharedPlan{segment, new (start) PlacementPlan{}, Classifier(settings, {}), {}, room, nullptr};
+  return SharedPlan{segment, new (start) PlacementPlan{}, Classifier(settings, {}), {}, room,
+                    nullptr};
 }
 
 std::vector<ColorByte> sort_here(const Classifier& classifier, Pages of_one_color) {
@@ -122,7 +123,8 @@ Result<> adopt_model(SharedPlan& shared, const ColorModel& model, std::size_t me
   const Classifier by_model(model.calibration, model.filters);
   const SorterSettings& settings = by_model.settings();
   std::vector<Page> filters(settings.colors * settings.pages_per_filter);
-  if (settings.colors != shared.classifier.settings().colors || filters.size() > shared.filter_room) {
+  if (settings.colors != shared.classifier.settings().colors ||
+      filters.size() > shared.filter_room) {
     return fail(Reason::kColors, "the CPU has changed");
   }
   shared.plan->list_filters(filters);

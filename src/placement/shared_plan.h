@@ -18,7 +18,7 @@ struct SharedPlan {
   PlacementPlan* plan;    // of which only the sorter's settings and the epoch are filled in
   Classifier classifier;  // with the segment's filters
   Naming naming;
-  std::size_t filter_room;  // in pages
+  std::size_t filter_room;      // in pages
   std::unique_ptr<Arena> pins;  // keeps compaction off the filters
 
   // Counts the processes that have the segment attached. It stays until the last of them ends.

@@ -10,7 +10,7 @@ namespace cachex {
 // Why a resident page is an ordinary one.
 enum class Shortage : std::size_t { kBudget, kColor, kKernel, kTime, kHuge, kCold };
 inline constexpr std::array<std::string_view, 6> kShortageNames = {"budget", "color", "kernel",
-                                                                   "time", "huge", "cold"};
+                                                                   "time",   "huge",  "cold"};
 
 // Counts of pages, for one process or summed over many.
 struct Tally {
@@ -18,7 +18,7 @@ struct Tally {
   std::array<std::uint64_t, SorterSettings::kMostColors> placed{};
   std::array<std::uint64_t, kShortageNames.size()> uncolored{};
   std::uint64_t sparse = 0;
-  std::uint64_t seen = 0;  // the most that were resident at a turn
+  std::uint64_t seen = 0;      // the most that were resident at a turn
   std::uint64_t promoted = 0;  // huge pages that were made
   Duration held{};
 

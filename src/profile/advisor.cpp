@@ -56,7 +56,8 @@ Result<std::string> hold_contest(const std::vector<Setup>& setups, const TimeSet
 
 }  // namespace
 
-Result<std::string> advise_on_pages(const ProfileRequest& request, const ProfileProgress& progress) {
+Result<std::string> advise_on_pages(const ProfileRequest& request,
+                                    const ProfileProgress& progress) {
   const Words given = request.run.flags();
   const std::array<std::optional<Words>, 3> flags = {std::nullopt, given,
                                                      joined(given, {"--huge-pages"})};
@@ -88,13 +89,16 @@ Result<std::string> advise_beside(const ProfileRequest& request, const std::stri
                            "the scan on one color and the command on the others"}) {
     const std::size_t i = setups.size();
     setups.push_back(
-        {name, fmt::format("{} &\n{}",
-                           shell_line(joined(pin, under_cachex("cachex", scans_flags.at(i), scan_words))),
-                           shell_line(joined(pin, under_cachex("cachex", own_flags.at(i), request.command))))});
+        {name,
+         fmt::format(
+             "{} &\n{}",
+             shell_line(joined(pin, under_cachex("cachex", scans_flags.at(i), scan_words))),
+             shell_line(joined(pin, under_cachex("cachex", own_flags.at(i), request.command))))});
   }
   const auto time = [&](std::size_t setup) -> Result<TimedRun> {
     const BackgroundScan running(
-        under_cachex(fmt::format("/proc/{}/exe", getpid()), scans_flags.at(setup), scan_words), cpu);
+        under_cachex(fmt::format("/proc/{}/exe", getpid()), scans_flags.at(setup), scan_words),
+        cpu);
     if (scans_flags.at(setup)) {
       running.await_placing();
     }

@@ -59,8 +59,10 @@ void BackgroundScan::await_placing() const {
     if (children != first) {
       return;
     }
-    if (!first.empty() && RunningProgram::find(first[0]).map(&RunningProgram::progress)
-                              .value_or(PlacingProgress{}).is_done) {
+    if (!first.empty() && RunningProgram::find(first[0])
+                              .map(&RunningProgram::progress)
+                              .value_or(PlacingProgress{})
+                              .is_done) {
       return;
     }
   }

@@ -59,8 +59,9 @@ ContestResult judge_contest(const std::vector<std::vector<Duration>>& times) {
 }
 
 std::string contest_text(const std::vector<Setup>& setups, const ContestResult& result) {
-  std::string text = fmt::format("With {} it takes {}. Speeds against that, from {}:\n", setups[0].name,
-                                 format_time(result.first_time), count_of(result.rounds, "round"));
+  std::string text =
+      fmt::format("With {} it takes {}. Speeds against that, from {}:\n", setups[0].name,
+                  format_time(result.first_time), count_of(result.rounds, "round"));
   for (std::size_t i = 1; i < setups.size(); ++i) {
     const Speedup& speedup = result.speedups[i];
     text += fmt::format("  {:.2f}x (95 % interval {:.2f}-{:.2f}) with {}\n", speedup.estimate,
@@ -68,7 +69,8 @@ std::string contest_text(const std::vector<Setup>& setups, const ContestResult& 
   }
   if (result.winner) {
     return text + fmt::format("To run it {:.2f}x as fast:\n{}\n",
-                              result.speedups[*result.winner].estimate, setups[*result.winner].shell);
+                              result.speedups[*result.winner].estimate,
+                              setups[*result.winner].shell);
   }
   if (!result.is_sure) {
     text += fmt::format(

@@ -64,7 +64,8 @@ Result<std::vector<std::size_t>> counts_to_try(const ProfileRequest& request,
 
 // Each round has every count once, in a new order, so that drift falls on all alike.
 Result<ProfileRuns> time_in_rounds(const ProfileRequest& request, std::size_t machine_colors,
-                                   std::vector<std::size_t> counts, const ProfileProgress& progress) {
+                                   std::vector<std::size_t> counts,
+                                   const ProfileProgress& progress) {
   ProfileRuns runs;
   Random random = Random::unpredictable();
   const Instant start = steady_now();

@@ -25,6 +25,7 @@ Result<std::vector<std::size_t>> counts_to_try(const ProfileRequest& request,
                                                std::size_t machine_colors);
 
 Result<ProfileRuns> time_in_rounds(const ProfileRequest& request, std::size_t machine_colors,
-                                   std::vector<std::size_t> counts, const ProfileProgress& progress);
+                                   std::vector<std::size_t> counts,
+                                   const ProfileProgress& progress);
 
 }  // namespace cachex

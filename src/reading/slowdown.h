@@ -19,7 +19,8 @@ inline constexpr ByCause<std::string_view> kCauseNames = {"cache", "memory", "si
 
 inline constexpr std::string_view kNoWeights =
     "this needs the slowdown, and no weights for it have been fitted on this kind of CPU";
-inline constexpr std::string_view kHowToFitWeights = "See docs/arm64.md for the command that fits them";
+inline constexpr std::string_view kHowToFitWeights =
+    "See docs/arm64.md for the command that fits them";
 
 struct Slowdown {
   ByCause<std::optional<double>> by_cause;  // A cause is absent unless it was just measured.

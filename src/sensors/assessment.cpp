@@ -41,7 +41,9 @@ void Assessment::conclude(Snapshot& snapshot) {
   if (bench_.manner == Manner::kUnobtrusive) {
     ranks_.apply(snapshot);
   }
-  bench_.slowdown.assess(snapshot, weights_for(bench_.advertised.is_x86, bench_.advertised.cpu_model), bench_.tracker.busy_time());
+  bench_.slowdown.assess(snapshot,
+                         weights_for(bench_.advertised.is_x86, bench_.advertised.cpu_model),
+                         bench_.tracker.busy_time());
   keep_best_seen(snapshot);
   add_steal_time(snapshot);
 }

@@ -116,7 +116,9 @@ Result<TopText> top_once(const TopOptions& options, Duration duration) {
   View view;
   view.source = (*feed)->source();
   // A CPU without weights has readings, and no slowdown.
-  TopText result{"", overview.slowdown || std::ranges::any_of(overview.cpus, [](const auto& cpu) { return cpu.retention.has_value(); })};
+  TopText result{"", overview.slowdown || std::ranges::any_of(overview.cpus, [](const auto& cpu) {
+                       return cpu.retention.has_value();
+                     })};
   for (const Line& line : lay_out(overview, view).lines) {
     result.text += line.text() + "\n";
   }

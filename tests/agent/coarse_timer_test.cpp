@@ -23,7 +23,9 @@ class ChainHost : public Scenario {
 void expect_true_retention_and_rate(const sim::CpuModel& cpu, double rate) {
   SCOPED_TRACE(testing::Message() << "step " << cpu.latencies.timer_step << ", rate " << rate);
   ChainHost host(cpu, rate);
-  const Snapshot last = host.run_for(30s);
+  // A low rate loses few lines in a window, so its noise needs a long average.
+  host.settings.smoothing.half_life = 100s;
+  const Snapshot last = host.run_for(rate < 100 ? 200s : 40s);
   EXPECT_NEAR(seconds(last.llcs.at(0).retention.value().age) * rate / std::log(2), 1, 0.15);
   EXPECT_NEAR(all_causes(last) / rate, 1, 0.15);
   EXPECT_NEAR(neighbors(last) / rate, 1, 0.15);
@@ -36,9 +38,9 @@ TEST(Chains, GiveRetentionAndRatesWithTheSlowestCounter) {
   expect_true_retention_and_rate(sim::neoverse(25e6), 200);
 }
 
-TEST(Chains, GiveThemOnEveryGeometry) {
-  for (const sim::CpuModel& cpu : {sim::neoverse(25e6), sim::neoverse(121.875e6),
-                                   sim::neoverse(1e9), sim::neoverse(1e9, 2)}) {
+TEST(Chains, WorkOnEveryGeometry) {
+  for (const sim::CpuModel& cpu :
+       {sim::neoverse(25e6), sim::neoverse(121.875e6), sim::neoverse(1e9), sim::neoverse(1e9, 2)}) {
     for (const double rate : {60.0, 800.0}) {
       expect_true_retention_and_rate(cpu, rate);
     }
@@ -48,7 +50,7 @@ TEST(Chains, GiveThemOnEveryGeometry) {
 TEST(Chains, AnArmCpuHasSignalsAndTopologyButNoEstimateAndNoColors) {
   ChainHost host(sim::neoverse(25e6), 300, {2, 2});
   host.keep_busy(0);
-  const Snapshot last = host.run_for(10s);
+  const Snapshot last = host.run_for(30s);
   EXPECT_EQ(last.topology.domains.size(), 2);
   EXPECT_EQ(last.topology.core_of.at(CpuId{1}), CpuId{1});
   // Three integer units are all that this core has, and no sign of a sibling.

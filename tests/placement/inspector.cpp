@@ -1,5 +1,6 @@
 // Finds the colors of pages from inside the process that has them, with a calibration and filters
-// of its own. Python calls it directly; in QEMU and cachex_writers it answers requests through files.
+// of its own. Python calls it directly; in QEMU and cachex_writers it answers requests through
+// files.
 #include <fmt/format.h>
 
 #include <csignal>

@@ -247,7 +247,8 @@ TEST(Placer, WithAFocusAllElseIsCold) {
   Placing run;
   run.use(0, 100);
   run.use(120, 2000);
-  run.placer.focus_on({{{90 * kPageBytes, 130 * kPageBytes}, {600 * kPageBytes, 605 * kPageBytes}}});
+  run.placer.focus_on(
+      {{{90 * kPageBytes, 130 * kPageBytes}, {600 * kPageBytes, 605 * kPageBytes}}});
   run.pass();
   EXPECT_EQ(run.process.moves, 25);
   EXPECT_EQ(run.short_of(Shortage::kCold), 2075);

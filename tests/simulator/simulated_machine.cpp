@@ -261,16 +261,16 @@ WindowResult SimulatedMachine::window(const WindowPlan& plan) {
     const Instant middle =
         middle_of({plan.crew.main}, [&](Core& core) { core.time(plan.probe, round.ticks); });
     for (std::size_t i = 0; i < plan.references.size(); ++i) {
-      work({plan.crew.main}, held, [&](Core& core) {
-        perform(core, plan.references[i].before);
-        core.time(plan.references[i].lines, round.references[i]);
-      });
+      work({plan.crew.main}, held,
+           [&](Core& core) { plan.references[i].take(core, round.references[i]); });
     }
     return middle;
   };
 
   WindowResult result;
-  prime();
+  for (int warm_up = 0; warm_up < plan.warm_ups; ++warm_up) {
+    prime();
+  }
   const Instant zero_primed = prime();
   const Instant probe_start = now_;
   result.zero.exposure = probe(result.zero) - zero_primed;

@@ -84,7 +84,15 @@ def test_a_process_that_escapes_is_a_warning():
 
 
 def test_a_program_that_goes_on_is_warned_of_at_once():
-    command = [CACHEX, "run", AT_ONCE, EVERY_PAGE, "--memory=1MiB", "--", *busy_python(64, seconds=60)]
+    command = [
+        CACHEX,
+        "run",
+        AT_ONCE,
+        EVERY_PAGE,
+        "--memory=1MiB",
+        "--",
+        *busy_python(64, seconds=60),
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as program:
         assert any(b"raise --memory" in line for line in program.stderr)
         assert program.poll() is None
@@ -99,7 +107,9 @@ def test_a_report_on_standard_output_keeps_the_log(tmp_path):
 
 
 def test_programs_that_it_starts_are_counted_too():
-    report, _ = reported(AT_ONCE, EVERY_PAGE, "--", "sh", "-c", '"$@"; "$@"; true', "sh", *busy_python(16))
+    report, _ = reported(
+        AT_ONCE, EVERY_PAGE, "--", "sh", "-c", '"$@"; "$@"; true', "sh", *busy_python(16)
+    )
     assert report["colored_pages"] + report["uncolored_pages"] > 2 * 4096
     assert sum(report["pages_per_color"]) == report["colored_pages"] > 0
     assert report["seconds"]["startup"] > 0
@@ -112,7 +122,9 @@ def test_a_daemon_can_start_programs_after_its_parent_has_ended():
 
 
 def test_beyond_the_budget_pages_are_ordinary_and_counted():
-    report, warnings = reported(AT_ONCE, EVERY_PAGE, "--memory=256KiB", "--", *busy_python(32, seconds=1))
+    report, warnings = reported(
+        AT_ONCE, EVERY_PAGE, "--memory=256KiB", "--", *busy_python(32, seconds=1)
+    )
     assert 0 < report["colored_pages"] < 2048
     assert report["uncolored_by_cause"]["budget"] >= 6144
     assert "raise --memory" in warnings

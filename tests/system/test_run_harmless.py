@@ -11,7 +11,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from colored_runs import AT_ONCE, EVERY_PAGE, EXERCISER, LIBRARY, busy_python, keeper_of, reported, run
+from colored_runs import (
+    AT_ONCE,
+    EVERY_PAGE,
+    EXERCISER,
+    LIBRARY,
+    busy_python,
+    keeper_of,
+    reported,
+    run,
+)
 
 from harness import CACHEX, process_status, running, wait_for
 

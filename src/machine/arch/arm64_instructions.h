@@ -3,8 +3,8 @@
 
 namespace cachex::instructions {
 
-// The counter runs at 25 MHz to 1 GHz. It is scaled to about 1 GHz, so that ticks have much the same
-// size on every CPU. Only its step differs.
+// The counter runs at 25 MHz to 1 GHz. It is scaled to about 1 GHz, so that ticks have much the
+// same size on every CPU. Only its step differs.
 inline std::uint64_t fenced_counter() {
   std::uint64_t count = 0;
   std::uint64_t hertz = 0;

@@ -5,8 +5,8 @@
 
 namespace cachex::instructions {
 
-// The three loops do this many steps a round. In the clock's, each step waits for the last and takes
-// a fixed number of cycles, so a sibling thread hardly slows it.
+// The three loops do this many steps a round. In the clock's, each step waits for the last and
+// takes a fixed number of cycles, so a sibling thread hardly slows it.
 inline constexpr std::uint64_t kStepsPerRound = 48;
 inline constexpr std::uint64_t kCyclesPerClockStep = 3;
 

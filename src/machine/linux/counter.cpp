@@ -9,8 +9,8 @@ namespace {
 
 std::atomic<Duration> measured_step{};
 
-// Times delays that differ by a few cycles each. Their timings can only be whole steps apart, so the
-// widest gap between two is one step.
+// Times delays that differ by a few cycles each. Their timings can only be whole steps apart, so
+// the widest gap between two is one step.
 std::uint64_t widest_gap() {
   constexpr std::uint64_t kDelays = 128;
   constexpr std::size_t kPasses = 4;

@@ -44,7 +44,9 @@ struct TimedLoads {
     for (std::size_t i = 0; i < ticks.size(); ++i) {
       const Lines chain = lines.subspan(i * length, length);
       // The list of addresses may have left the cache too.
-      instructions::load(reinterpret_cast<std::uintptr_t>(&chain.front()));
+      for (std::size_t at = 0; at < length; at += kLineBytes / sizeof(Line)) {
+        instructions::load(reinterpret_cast<std::uintptr_t>(&chain[at]));
+      }
       instructions::load(reinterpret_cast<std::uintptr_t>(&chain.back()));
       ticks[i] = std::max(time_chain(chain) + kUsualTimerCost, cost) - cost;
     }

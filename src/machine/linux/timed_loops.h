@@ -36,7 +36,8 @@ inline std::optional<CoreLook> look_at_core(Loop loop) {
   if (shorter <= 0 || looped <= 0 || longer > kMostChange * shorter) {
     return std::nullopt;
   }
-  const double cycle = shorter / static_cast<double>(clock_rounds * kStepsPerRound * kCyclesPerClockStep);
+  const double cycle =
+      shorter / static_cast<double>(clock_rounds * kStepsPerRound * kCyclesPerClockStep);
   return CoreLook{cycle, static_cast<double>(rounds * kStepsPerRound) * cycle / looped};
 }
 

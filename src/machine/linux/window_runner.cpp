@@ -120,7 +120,9 @@ class WindowRun {
     }
     Watch watch;
     const Instant begun = watch.tick();
-    prime(core, watch);
+    for (int warm_up = 0; warm_up < plan_.warm_ups; ++warm_up) {
+      prime(core, watch);
+    }
     const Instant zero_primed = prime(core, watch);
     const Instant probe_start = watch.tick();
     result_.zero.exposure = probe(core, watch, result_.zero) - zero_primed;
@@ -153,28 +155,15 @@ class WindowRun {
     return true;
   }
 
-  static void perform_watched(RealCore& core, Watch& watch, std::span<const Access> accesses) {
+  // Returns the middle of the time that it took, as does probe().
+  Instant prime(RealCore& core, Watch& watch) const {
+    const Instant start = watch.tick();
+    const std::span accesses(plan_.prime);
     constexpr std::size_t kStride = 8;
     for (std::size_t i = 0; i < accesses.size() && !core.expired(); i += kStride) {
       perform(core, accesses.subspan(i, std::min(kStride, accesses.size() - i)));
       watch.tick();
     }
-  }
-
-  void time_watched(RealCore& core, Watch& watch, Lines lines, std::span<Ticks> ticks) const {
-    const std::size_t length = plan_.lines_per_timing;
-    const std::size_t stretch = kLinesPerStretch / length;
-    for (std::size_t i = 0; i < ticks.size() && !core.expired(); i += stretch) {
-      const std::size_t count = std::min(stretch, ticks.size() - i);
-      core.time(lines.subspan(i * length, count * length), ticks.subspan(i, count));
-      watch.tick();
-    }
-  }
-
-  // Returns the middle of the time that it took, as does probe().
-  Instant prime(RealCore& core, Watch& watch) const {
-    const Instant start = watch.tick();
-    perform_watched(core, watch, plan_.prime);
     return start + (watch.tick() - start) / 2;
   }
 
@@ -183,11 +172,18 @@ class WindowRun {
     RealCore alone(nullptr, Instant::max());
     perform(alone, plan_.before_probe);
     const Instant start = watch.tick();
-    time_watched(core, watch, plan_.probe, round.ticks);
+    const std::size_t length = plan_.lines_per_timing;
+    const std::size_t stretch = kLinesPerStretch / length;
+    for (std::size_t i = 0; i < round.ticks.size() && !core.expired(); i += stretch) {
+      const std::size_t count = std::min(stretch, round.ticks.size() - i);
+      core.time(Lines(plan_.probe).subspan(i * length, count * length),
+                std::span(round.ticks).subspan(i, count));
+      watch.tick();
+    }
     const Instant middle = start + (watch.tick() - start) / 2;
     for (std::size_t i = 0; i < plan_.references.size(); ++i) {
-      perform_watched(core, watch, plan_.references[i].before);
-      time_watched(core, watch, plan_.references[i].lines, round.references[i]);
+      plan_.references[i].take(alone, round.references[i]);
+      watch.tick();
     }
     return middle;
   }

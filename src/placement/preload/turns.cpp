@@ -94,8 +94,9 @@ void note_addresses(std::span<const std::uintptr_t> registers) {
   for (std::size_t i = 0; i < registers.size(); ++i) {
     const std::uintptr_t block = registers[i] / kSightedBytes;
     if (block > kSightingOfTick && registers[i] >> kAddressBits == 0 &&
-        std::ranges::none_of(registers.first(i),
-                             [&](std::uintptr_t other) { return other / kSightedBytes == block; })) {
+        std::ranges::none_of(registers.first(i), [&](std::uintptr_t other) {
+          return other / kSightedBytes == block;
+        })) {
       note_sighting(block);
     }
   }

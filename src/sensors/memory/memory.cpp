@@ -33,7 +33,8 @@ bool warms_up(Core& core, std::optional<double> warm_clock) {
 bool MemorySensor::Timing::is_sound() const { return cached > 0 && flushed > 3 * cached; }
 
 // Takes the median of short chains, so that an interrupt does not count.
-MemorySensor::Timing MemorySensor::time_misses(Core& core, std::span<Page> pages, Random& random) const {
+MemorySensor::Timing MemorySensor::time_misses(Core& core, std::span<Page> pages,
+                                               Random& random) const {
   const std::size_t chains = kPages / chain_length();
   std::array<Line, kPages> lines{};
   std::vector<Ticks> flushed(kRounds * chains);
@@ -95,8 +96,8 @@ bool MemorySensor::take_sample() {
     }
     const CpuId llc = bench_.tracker.topology().domains[index].id();
     // The cached chain stands for the timer's own cost.
-    const double latency =
-        (timings[index].flushed - timings[index].cached) / static_cast<double>(chain_length()) / bench_.ticks_per_second;
+    const double latency = (timings[index].flushed - timings[index].cached) /
+                           static_cast<double>(chain_length()) / bench_.ticks_per_second;
     Domain& domain = domains_[llc];
     domain.latency.add(latency, now, bench_.signal_half_life());
     if (timings[index].was_cold) {

@@ -38,7 +38,9 @@ class MemorySensor final : public Sensor {
   };
 
   // A step of a coarse timer must be a small part of a chain's time.
-  [[nodiscard]] std::size_t chain_length() const { return bench_.calibration->times_chains ? 24 : 8; }
+  [[nodiscard]] std::size_t chain_length() const {
+    return bench_.calibration->times_chains ? 24 : 8;
+  }
   Timing time_misses(Core& core, std::span<Page> pages, Random& random) const;
   // Returns a timing for each domain.
   Result<std::vector<Timing>> time_domains();

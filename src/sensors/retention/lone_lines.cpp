@@ -14,13 +14,6 @@ constexpr double kNoneLeft = 0.05;
 constexpr double kMostLateness = 1.35;
 static_assert(LoneLines::kLinesPerAge % kChainLines == 0);
 
-void add_accesses(std::vector<Access>& accesses, Access::Kind kind, Pages pages, Slots slots) {
-  const std::size_t step = kLoadsPerAccess / slots.size();
-  for (std::size_t first = 0; first < pages.size(); first += step) {
-    accesses.push_back({kind, pages.subspan(first, std::min(step, pages.size() - first)), slots});
-  }
-}
-
 std::vector<Line> lines_at(Pages pages, Slot slot) {
   std::vector<Line> lines(pages.size());
   std::ranges::transform(pages, lines.begin(), [&](Page page) { return line_of(page, slot); });
@@ -47,24 +40,32 @@ LoneLines::LoneLines(const Calibration& calibration, std::span<Page> pages, Page
 
 std::vector<Access> LoneLines::priming(int uses) const {
   std::vector<Access> accesses;
-  add_accesses(accesses, Access::Kind::kFlush, pages_, slot_);
+  const auto add = [&](Access::Kind kind, Pages pages, Slots slots) {
+    const std::size_t step = kLoadsPerAccess / slots.size();
+    for (std::size_t first = 0; first < pages.size(); first += step) {
+      accesses.push_back({kind, pages.subspan(first, std::min(step, pages.size() - first)), slots});
+    }
+  };
+  // Arm's caches may replace lines at random. Then one push leaves some lines in the L2, and what a
+  // priming loses depends on where the lines were before it.
+  const bool is_thorough = calibration_.times_chains;
+  add(Access::Kind::kTouch, is_thorough ? pages_ : Pages{}, slot_);
+  add(Access::Kind::kFlush, pages_, slot_);
   for (int use = 0; use < uses; ++use) {
-    add_accesses(accesses, Access::Kind::kTouch, pages_, slot_);
-    add_accesses(accesses, Access::Kind::kTouch, pushers_, calibration_.comb.slots(base_));
+    add(Access::Kind::kTouch, pages_, slot_);
+    for (int push = 0; push < (is_thorough ? 2 : 1); ++push) {
+      add(Access::Kind::kTouch, pushers_, calibration_.comb.slots(base_));
+    }
   }
   return accesses;
 }
 
-// They lie at another base, so that their pushers leave the lines that are still aging alone.
-std::vector<WindowPlan::Reference> LoneLines::references(Pages pages) const {
-  const std::size_t base = base_ ^ 2U;
-  const Slots comb = calibration_.comb.slots(base);
-  WindowPlan::Reference misses{{}, lines_at(pages, comb[0])};
-  add_accesses(misses.before, Access::Kind::kFlush, pages, comb.first(1));
-  WindowPlan::Reference hits{{}, misses.lines};
-  add_accesses(hits.before, Access::Kind::kTouch, pushers_, comb);
-  add_accesses(hits.before, Access::Kind::kFlush, pages, Comb::beside(base));
-  return {std::move(misses), std::move(hits)};
+std::vector<Reference> LoneLines::references(Pages pages) const {
+  return {
+      {{}, std::vector(kPaceTimings * kPaceLoads, line_of(pages.back(), slot_[0])), kPaceTimings},
+      {{{Access::Kind::kFlush, pages, slot_}},
+       lines_at(pages, slot_[0]),
+       pages.size() / kChainLines}};
 }
 
 std::optional<double> LoneLines::cached_share(Core& core, Pages pages) const {
@@ -76,12 +77,11 @@ std::optional<double> LoneLines::cached_share(Core& core, Pages pages) const {
     const auto is_hit = [&](Ticks took) { return took <= calibration_.line_llc_limit; };
     return ratio(std::ranges::count_if(ticks, is_hit), std::ssize(ticks));
   }
-  std::vector<std::vector<Ticks>> ends;
-  for (const WindowPlan::Reference& reference : references(pages)) {
-    perform(core, reference.before);
-    ends.push_back(time_chains(core, reference.lines));
+  std::vector<std::vector<Ticks>> known;
+  for (const Reference& reference : references(pages)) {
+    reference.take(core, known.emplace_back(reference.timings));
   }
-  const std::optional<ChainScale> scale = ChainScale::between(ends[0], ends[1]);
+  const std::optional<ChainScale> scale = ChainScale::of(calibration_, known[1], known[0]);
   return scale ? std::optional(scale->cached_share(ticks)) : std::nullopt;
 }
 
@@ -126,6 +126,7 @@ WindowPlan LoneLines::plan() const {
   if (calibration_.times_chains) {
     plan.references = references(pages_);
     plan.lines_per_timing = kChainLines;
+    plan.warm_ups = 2;
   }
   return plan;
 }
@@ -138,14 +139,15 @@ std::vector<double> LoneLines::kept_in_parts(const Round& round) const {
     }
     return kept;
   }
-  const auto scale = ChainScale::between(round.references.at(0), round.references.at(1));
+  const auto scale = ChainScale::of(calibration_, round.references.at(1), round.references.at(0));
   if (!scale) {
     return {};
   }
   constexpr std::size_t kChainsInPart = kLinesPerAge / kChainLines;
   for (std::size_t part = 0; part < kept.size(); ++part) {
-    kept[part] = kLinesPerAge * scale->cached_share(
-                                    std::span(round.ticks).subspan(part * kChainsInPart, kChainsInPart));
+    kept[part] =
+        kLinesPerAge *
+        scale->cached_share(std::span(round.ticks).subspan(part * kChainsInPart, kChainsInPart));
   }
   return kept;
 }

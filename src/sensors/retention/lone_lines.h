@@ -2,8 +2,8 @@
 // needs to be known of its color or its set: loading enough other pages at the same offset, the
 // pushers, moves it from the L2 to the LLC, and from then on only others' work evicts it.
 //
-// Where only chains can be timed, two references follow each timing at once: other lines of the same
-// pages, first flushed and then freshly pushed into the LLC.
+// Where only chains can be timed, two references follow each timing at once: the core's pace, and
+// the same lines after a flush.
 #pragma once
 
 #include "contention/retention_curve.h"
@@ -49,7 +49,7 @@ class LoneLines {
   }
   // Gives nothing if the references do not differ.
   [[nodiscard]] std::optional<double> cached_share(Core& core, Pages pages) const;
-  [[nodiscard]] std::vector<WindowPlan::Reference> references(Pages pages) const;
+  [[nodiscard]] std::vector<Reference> references(Pages pages) const;
   // Returns the lines that are cached in each part of a round.
   [[nodiscard]] std::vector<double> kept_in_parts(const Round& round) const;
   [[nodiscard]] double chains_leaving_l2(Core& core) const;
