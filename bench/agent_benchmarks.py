@@ -46,7 +46,8 @@ def start_without_sets(runs: int = 100) -> None:
                 metrics = one.wait_until(
                     lambda now: now["cachex_probe_up"] or "is down" in one.log(), "an outcome", 0.01
                 )
-                causes = sum(name.startswith("cachex_slowdown_ratio{") for name in metrics)
+                kinds = ("cachex_slowdown_ratio{", "cachex_slowdown_signal{")
+                causes = sum(name.startswith(kinds) for name in metrics)
                 if metrics["cachex_probe_up"] and causes and not has_ways(metrics):
                     times.append(time.monotonic() - began)
     middle = statistics.median(times)

@@ -20,8 +20,9 @@ import why
 from cgroup_churn import cgroup_churn
 from coarse_timer import coarse_timer
 from cpu_request import cpu_request
+from fit_weights import fit_weights
 from fleet_queries import fleet
-from harness import ROOT
+from harness import IS_X86, ROOT
 from redis_latency import redis
 from scrape_latency import scrape
 from slowdown import slowdown
@@ -33,6 +34,7 @@ def inside(name: str) -> Callable[[], object]:
 
 BENCHMARKS: dict[str, Callable[[], object]] = {
     "slowdown": slowdown,
+    "fit-weights": fit_weights,
     "retention": agent_benchmarks.retention,
     "start-without-sets": agent_benchmarks.start_without_sets,
     "coarse-timer": coarse_timer,
@@ -83,8 +85,12 @@ QUICK: dict[str, Callable[[], object]] = {
     "run-cost": BENCHMARKS["run-cost"],
 }
 
-# It replaces this machine's scheduler.
-BY_NAME_ONLY = ["scheduler-gain"]
+if not IS_X86:
+    # The others need page colors.
+    QUICK = {name: QUICK[name] for name in ("start-without-sets", "scrape")}
+
+# One replaces this machine's scheduler, and the other edits the source.
+BY_NAME_ONLY = ["scheduler-gain", "fit-weights"]
 
 
 def cpu() -> str:
@@ -93,6 +99,8 @@ def cpu() -> str:
         key.strip(): value.strip()
         for key, _, value in (line.partition(":") for line in first.splitlines())
     }
+    if not IS_X86:
+        return f"Arm implementer {fields['CPU implementer']}, part {fields['CPU part']}"
     return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
 
 
@@ -102,7 +110,7 @@ def main() -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"any of {', '.join(BENCHMARKS)}; by default all but {BY_NAME_ONLY[0]}",
+        help=f"any of {', '.join(BENCHMARKS)}; by default all but {' and '.join(BY_NAME_ONLY)}",
     )
     parser.add_argument(
         "--quick", action="store_true", help=f"ten minutes of {', '.join(QUICK)}; some are shorter"

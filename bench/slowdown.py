@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness import ROOT, Agent, agent
+from harness import IS_X86, ROOT, Agent, agent
 from programs import FITTED, HELD_OUT, Work, programs
 from regression import fit_within, spearman
 from table import report
@@ -27,6 +27,8 @@ WEIGHTS_FILE = ROOT / "src/contention/slowdown_weights.h"
 class Block:
     seconds: dict[str, float]
     """By program."""
+    signals: list[float]
+    """Their means over the busy time."""
     by_cause: list[float]
     """From the increase of the counters."""
     gauge: float
@@ -36,6 +38,13 @@ class Block:
 
 def total(metrics: dict[str, float], prefix: str) -> float:
     return sum(value for series, value in metrics.items() if series.startswith(prefix))
+
+
+def signals_behind(by_cause: Sequence[float]) -> list[float]:
+    found = re.search(r"kWeights = \{(.*?)\}", WEIGHTS_FILE.read_text())
+    assert found
+    scale = math.log1p(sum(by_cause)) / sum(by_cause)
+    return [part * scale / float(w) for part, w in zip(by_cause, found[1].split(","), strict=True)]
 
 
 def run_block(started: Agent, works: dict[str, Work]) -> Block:
@@ -53,9 +62,16 @@ def run_block(started: Agent, works: dict[str, Work]) -> Block:
 
     lost = [increase(f'cachex_lost_cpu_seconds_total{{cause="{cause}"}}') for cause in CAUSES]
     needed = increase("cachex_busy_seconds_total") - sum(lost)
+    by_cause = [part / needed for part in lost]
+    # The agent serves either the signals or, where it has weights, the slowdown.
+    signals = [
+        increase(f'cachex_slowdown_signal_seconds_total{{cause="{cause}"}}') / needed
+        for cause in CAUSES
+    ]
     return Block(
         {name: statistics.mean(one[name] for one in rounds) for name in works},
-        [part / needed for part in lost],
+        signals_behind(by_cause) if any(by_cause) else signals,
+        by_cause,
         total(after, "cachex_slowdown_ratio{"),
         increase("cachex_llc_line_evictions_total") / increase("cachex_llc_measured_seconds_total"),
     )
@@ -75,15 +91,8 @@ def errors(times: Sequence[float], estimates: Sequence[float]) -> list[float]:
     return [abs(took / quiet - 1 - estimate) for estimate, took in rest]
 
 
-def refitted(blocks: Sequence[Block], names: Sequence[str]) -> list[float]:
-    found = re.search(r"kWeights = \{(.*?)\}", WEIGHTS_FILE.read_text())
-    assert found
-    weights = [float(word) for word in found[1].split(",")]
-    exponents = [math.log1p(sum(b.by_cause)) / sum(b.by_cause) for b in blocks]
-    signals = [
-        [b.by_cause[i] * scale / weight for b, scale in zip(blocks, exponents, strict=True)]
-        for i, weight in enumerate(weights)
-    ]
+def fitted_weights(blocks: Sequence[Block], names: Sequence[str]) -> list[float]:
+    signals = list(zip(*(block.signals for block in blocks), strict=True))
     slopes = fit_within(signals, [math.log(took) for took in mix(blocks, names)], MOST_WEIGHTS)
     # The counter of a cause with no weight would tell the next fit nothing.
     return [max(0.01, slope) for slope in slopes]
@@ -118,9 +127,11 @@ def report_on(blocks: Sequence[Block]) -> None:
             f"Spearman {spearman(estimates, times):.2f} (the rate: {spearman(rates, times):.2f}), "
             f"error {100 * statistics.median(errors(times, estimates)):.1f} points",
         )
-    report("kWeights that this run gives", in_words(refitted(blocks, FITTED)))
-    heaviest = max(HELD_OUT + FITTED, key=lambda name: refitted(blocks, [name])[0])
-    report(f"kCacheHeavyWeights, from {heaviest}", in_words(refitted(blocks, [heaviest])))
+    if not IS_X86:
+        return
+    report("kWeights that this run gives", in_words(fitted_weights(blocks, FITTED)))
+    heaviest = max(HELD_OUT + FITTED, key=lambda name: fitted_weights(blocks, [name])[0])
+    report(f"kCacheHeavyWeights, from {heaviest}", in_words(fitted_weights(blocks, [heaviest])))
 
 
 def slowdown(count: int = 40) -> None:

@@ -1,5 +1,6 @@
-# From the project's root: docker build --platform linux/amd64 -f deploy/Dockerfile -t cachex:0.1.0 .
-FROM --platform=linux/amd64 debian:12 AS build
+# From the project's root:
+#   docker buildx build --platform linux/amd64,linux/arm64 -f deploy/Dockerfile -t cachex:0.1.0 .
+FROM debian:12 AS build
 COPY . /cachex
 RUN /cachex/scripts/package image
 

@@ -18,7 +18,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { kPageBytes = 4096 };
+#if defined(__x86_64__)
+#define LOADER "ld-linux-x86-64.so.2"
+#define SET_STACK_AND_JUMP "mov %0, %%rsp; jmp *%1"
+#else
+#define LOADER "ld-linux-aarch64.so.1"
+#define SET_STACK_AND_JUMP "mov sp, %0; br %1"
+#endif
 
 static char* joined(const char* folder, const char* name) {
   char* path = NULL;
@@ -54,6 +60,7 @@ static const Elf64_Ehdr* map_loader(const char* path) {
       pread(file, segments, sizeof(segments), (off_t)header.e_phoff) != sizeof(segments)) {
     errx(EXIT_FAILURE, "cannot read %s. Keep bin/ and lib/ together, and link to this file", path);
   }
+  const size_t page_bytes = getauxval(AT_PAGESZ);
   size_t size = 0;
   for (const Elf64_Phdr* segment = segments; segment < segments + header.e_phnum; ++segment) {
     size = segment->p_type == PT_LOAD ? segment->p_vaddr + segment->p_memsz : size;
@@ -64,7 +71,7 @@ static const Elf64_Ehdr* map_loader(const char* path) {
     if (segment->p_type != PT_LOAD) {
       continue;
     }
-    const size_t lead = segment->p_vaddr % kPageBytes;
+    const size_t lead = segment->p_vaddr % page_bytes;
     if (base == MAP_FAILED ||
         mmap(base + segment->p_vaddr - lead, lead + segment->p_filesz, protection(segment),
              MAP_PRIVATE | MAP_FIXED, file, (off_t)(segment->p_offset - lead)) == MAP_FAILED) {
@@ -72,7 +79,7 @@ static const Elf64_Ehdr* map_loader(const char* path) {
     }
     if (segment->p_memsz > segment->p_filesz) {
       const size_t end = segment->p_vaddr + segment->p_filesz;
-      memset(base + end, 0, -end % kPageBytes);
+      memset(base + end, 0, -end % page_bytes);
     }
   }
   close(file);
@@ -101,8 +108,7 @@ static char* terminal_folders(const char* runtime) {
 int main(int argc, char** argv, char** environment) {
   char* runtime = joined(own_folder(), "../lib/cachex/runtime");
   // Flags, not variables, which the programs that cachex starts would inherit.
-  char* first[] = {joined(runtime, "ld-linux-x86-64.so.2"), "--library-path", runtime,
-                   joined(runtime, "cachex")};
+  char* first[] = {joined(runtime, LOADER), "--library-path", runtime, joined(runtime, "cachex")};
   const size_t first_count = sizeof(first) / sizeof(*first);
   const Elf64_Ehdr* loader = map_loader(first[0]);
 
@@ -130,7 +136,7 @@ int main(int argc, char** argv, char** environment) {
     *next++ = (uintptr_t)terminal_folders(runtime);
   }
   memcpy(next, environment, rest_count * sizeof(*environment));
-  __asm__ volatile("mov %0, %%rsp; jmp *%1"
+  __asm__ volatile(SET_STACK_AND_JUMP
                    :
                    : "r"(stack), "r"((uintptr_t)loader + loader->e_entry)
                    : "memory");

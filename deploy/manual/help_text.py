@@ -60,8 +60,8 @@ def option(heading: str, description: str) -> Option:
     )
 
 
-def read_command(program: str, *words: str) -> Command:
-    text = subprocess.run([program, *words, "--help"], capture_output=True, text=True, check=True)
+def read_command(program: list[str], *words: str) -> Command:
+    text = subprocess.run([*program, *words, "--help"], capture_output=True, text=True, check=True)
     head, *sections = text.stdout.strip().split("\n\n")
     summary, _, usage = head.partition("\nUsage: ")
     command = Command(" ".join(words), summary, usage, [], [], [])

@@ -1,4 +1,4 @@
-"""write_manual.py PREFIX: adds the man page and the shell completions to an installed tree."""
+"""write_manual.py PREFIX [EMULATOR...]: adds the man page and completions to an installed tree."""
 
 import os
 import shlex
@@ -144,9 +144,9 @@ def fish(program: Command) -> str:
     return "".join(f"complete -c cachex {shlex.join(words)}\n" for words in lines)
 
 
-def write_manual(binary: str, share: Path) -> None:
+def write_manual(binary: list[str], share: Path) -> None:
     program = read_command(binary)
-    version = subprocess.check_output([binary, "--version"], text=True).strip()
+    version = subprocess.check_output([*binary, "--version"], text=True).strip()
     for name, text in {
         "man/man1/cachex.1": man_page(program, version),
         "bash-completion/completions/cachex": bash(program),
@@ -158,4 +158,4 @@ def write_manual(binary: str, share: Path) -> None:
 
 
 if __name__ == "__main__":
-    write_manual(f"{sys.argv[1]}/bin/cachex", Path(sys.argv[1]) / "share")
+    write_manual([*sys.argv[2:], f"{sys.argv[1]}/bin/cachex"], Path(sys.argv[1]) / "share")

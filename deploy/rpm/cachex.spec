@@ -4,7 +4,7 @@ Version: %{version}
 Release: 1
 Summary: Monitor of last-level cache contention in a cloud VM
 License: Apache-2.0 AND GPL-2.0-only AND LicenseRef-third-party
-ExclusiveArch: x86_64
+ExclusiveArch: x86_64 aarch64
 # The bundled libraries and terminal descriptions are neither needed from the system nor offered to it.
 AutoReqProv: no
 

@@ -50,3 +50,32 @@ build_arm64() {
   fi
   build arm64 "$@"
 }
+
+# arm64_libraries FILE...: prints the paths of the loader and of the libraries that the files need.
+arm64_libraries() {
+  local file root=$ARM64/root
+  for file in "$@"; do
+    qemu-aarch64 -L "$root" "$root/lib/ld-linux-aarch64.so.1" --list "$file"
+  done | grep -o '/[^ ]* (0x' | cut -d ' ' -f 1 | sed "s|^$root||; s|^|$root|" | sort -u
+}
+
+# prepare_arm64_kernel FLAVOR: the newest of Debian 13's backports, as build/arm64/vmlinuz-FLAVOR.
+prepare_arm64_kernel() (
+  local SUITE_ARCH=arm64 suite=trixie-backports release package
+  [[ ! -e $ARM64/vmlinuz-$1 ]] || return 0
+  release=$(suite_apt deb $suite apt-cache depends "linux-image-$1" | sed -n 's/.*Depends: linux-image-//p')
+  say "unpacking Linux $release into build/arm64"
+  rm -rf "$ARM64/kernel"
+  mkdir "$ARM64/kernel"
+  cd "$ARM64/kernel" || exit
+  # Newer releases have the kernel's own file in a package apart.
+  for package in linux-{binary,image}-"$release"; do
+    if suite_apt deb $suite apt-cache show "$package" 2>/dev/null | grep '^Filename' >/dev/null; then
+      suite_apt deb $suite apt-get -qq download "$package"
+      break
+    fi
+  done
+  dpkg-deb --fsys-tarfile ./*.deb | tar -xO --wildcards '*/vmlinuz*' >vmlinuz
+  mv vmlinuz "../vmlinuz-$1"
+  rm -r "$ARM64/kernel"
+)

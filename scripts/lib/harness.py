@@ -1,6 +1,7 @@
 """Starts the real programs on loopback, for the system tests, the benchmarks and the demo."""
 
 import os
+import platform
 import re
 import socket
 import subprocess
@@ -16,6 +17,8 @@ from unittest import SkipTest
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHEX = os.environ.get("CACHEX", str(ROOT / "build" / "cachex"))
+# Other CPUs have no page colors, and as shipped no weights for the slowdown.
+IS_X86 = platform.machine() == "x86_64"
 
 T = TypeVar("T")
 
@@ -122,6 +125,8 @@ class Agent(Program):
 
     def wait_for_colors(self, every: float = 0.1) -> dict[str, float]:
         """Waits for a reading from eviction sets, which some CPUs and noisy spells do not allow."""
+        if not IS_X86:
+            raise SkipTest("page colors need an x86-64 CPU")
         sets = 'method="eviction_sets"'
         try:
             return self.wait_until(lambda now: any(sets in name for name in now), "colors", every)

@@ -16,7 +16,15 @@ source "$ROOT/scripts/lib/debian.sh"
     "${LIBRARY_PACKAGES[@]}")
   DEVELOPER_PACKAGES=(ccache python3 python3-venv "${TEST_LIBRARY_PACKAGES[@]}")
   LINT_PACKAGES=(clang-format-19 clang-tidy-19 perl shellcheck)
+  # These simulate minutes of an agent's life, or builds that fail again and again.
+  SCENARIO_TESTS='^(Attribution|Disturbance|Doctor|EffectiveSize|LegalSettings|OneReading|Reload)\.|RefusesLatencies'
+  SCENARIO_TESTS+='|^(Demotion|LoneLines|Retention|Slowdown|Steering|Chains)\.'
+  SLOW_TESTS='RefusesLatencies|Doctor\.NamesEachLack|TheirLimitsWorkTogether|^Scale\.|SetsAreCongruent'
+  SLOW_TESTS+='|IsDownAndSaysWhy|OnEveryGeometry|ASlowerHost|BrokenSetsAreReplaced'
+  SLOW_TESTS+='|ItSensesFaster|GoneBeforeTheNextRound|DoesNotReachMemory'
 }
+
+is_x86() { [[ $(uname -m) == x86_64 ]]; }
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 

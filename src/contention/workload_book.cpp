@@ -56,7 +56,7 @@ std::optional<EvictionShare> neighbors_part(std::span<const LlcReading> llcs, do
 }
 
 // Sorts by evictions, and by CPU time where those are slight or unknown.
-std::pair<double, double> badness(const Load& load) {
+std::array<double, 2> badness(const Load& load) {
   const double share = load.evicted.value_or(EvictionShare{}).share;
   return {share < kSlightShare ? 0 : share, load.cpus};
 }

@@ -30,7 +30,7 @@ def test_the_default_is_a_daemonset_that_cannot_be_throttled_or_stall():
     [container] = pod["containers"]
     assert pod["nodeSelector"] == {
         "kubernetes.io/os": "linux",
-        "kubernetes.io/arch": "amd64",
+        "kubernetes.io/arch": "arm64",
         "pool": "a",
     }
     assert container["resources"]["requests"]["cpu"] == "100m"
@@ -156,8 +156,17 @@ def test_a_users_own_release_label_wins():
 def test_each_term_of_a_users_affinity_keeps_off_fargate_and_virtual_nodes():
     required = "requiredDuringSchedulingIgnoredDuringExecution"
     [ours] = pod_of(render())["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"]
-    excluded = {value for each in ours["matchExpressions"] for value in each.get("values", [])}
-    assert excluded == {"fargate", "virtual-kubelet"}
+    named = {
+        (each["operator"], value)
+        for each in ours["matchExpressions"]
+        for value in each.get("values", [])
+    }
+    assert named == {
+        ("In", "amd64"),
+        ("In", "arm64"),
+        ("NotIn", "fargate"),
+        ("NotIn", "virtual-kubelet"),
+    }
 
     pool = {"key": "pool", "operator": "Exists"}
     name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["a"]}]}

@@ -17,8 +17,8 @@ def test_one_llc_16_colors_and_8_vcpus_take_under_180_series():
     assert sum(name.startswith("cachex_cpu_") for name in series) == 3 * 8
     source = (ROOT / "src/report/metrics.cpp").read_text()
     served = set(re.findall(r'\.add\(\s*"(cachex_\w+)"', source))
-    # These come only without a reading, or with bpf.cgroup_exposure.
-    apart = "cachex_(probe_down_info|cgroup_.*|neighbor_eviction_ratio.*)"
+    # These come only without a reading, in place of the slowdown, or with bpf.cgroup_exposure.
+    apart = "cachex_(probe_down_info|slowdown_signal.*|cgroup_.*|neighbor_eviction_ratio.*)"
     uncounted = served - {name.partition("{")[0] for name in series}
     assert len(served) > 40
     assert [name for name in uncounted if not re.fullmatch(apart, name)] == []

@@ -6,6 +6,14 @@ import pytest
 
 import harness
 
+if not harness.IS_X86:
+    collect_ignore_glob = ["test_run*.py", "test_recolor.py", "test_profile.py"]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("x86") and not harness.IS_X86:
+        pytest.skip("needs page colors, or weights for the slowdown")
+
 
 @pytest.fixture(scope="module")
 def reading_agent():

@@ -52,7 +52,7 @@ resources:
   requests: {cpu: 100m, memory: 96Mi}
   limits: {memory: 384Mi}
 
-# Both add to ours: Linux on amd64, and neither Fargate nor a virtual node.
+# Both add to ours: Linux on amd64 or arm64, and neither Fargate nor a virtual node.
 nodeSelector: {}
 affinity: {}
 tolerations:

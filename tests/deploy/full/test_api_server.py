@@ -123,6 +123,8 @@ def test_only_restricted_pods_enter_a_restricted_namespace(cluster):
 def test_pods_go_only_to_real_nodes(cluster):
     nodes = {
         "plain": {},
+        "arm": {"kubernetes.io/arch": "arm64"},
+        "mainframe": {"kubernetes.io/arch": "s390x"},
         "auto-mode": {"eks.amazonaws.com/compute-type": "auto"},
         "fargate": {"eks.amazonaws.com/compute-type": "fargate"},
         "azure-virtual": {"type": "virtual-kubelet"},
@@ -153,7 +155,7 @@ def test_pods_go_only_to_real_nodes(cluster):
     pods = get(
         "pods", "-lapp.kubernetes.io/instance=cachex", "-ojsonpath={..matchFields..values[0]}"
     )
-    assert sorted(pods.split()) == ["auto-mode", "plain"]
+    assert sorted(pods.split()) == ["arm", "auto-mode", "plain"]
 
 
 def test_an_upgrade_of_the_settings_starts_no_rollout(cluster):

@@ -23,7 +23,8 @@ TEST(RealCpu, AWindowLosesAllLinesThatAreFlushed) {
            }).begin(std::nullopt);
   }
   if (!sets) {
-    ASSERT_THAT(sets.error().reason, testing::AnyOf(Reason::kTopology, Reason::kEvictionSets));
+    ASSERT_THAT(sets.error().reason,
+                testing::AnyOf(Reason::kTopology, Reason::kEvictionSets, Reason::kUnsupported));
     GTEST_SKIP() << sets.error().message();
   }
 

@@ -55,6 +55,7 @@ metadata:
 {{/* As JSON. A node need match only one term, so each of the user's terms gets our conditions. */}}
 {{- define "cachex.affinity" -}}
 {{- $real := list
+  (dict "key" "kubernetes.io/arch" "operator" "In" "values" (list "amd64" "arm64"))
   (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))
   (dict "key" "type" "operator" "NotIn" "values" (list "virtual-kubelet"))
   (dict "key" "node-role.kubernetes.io/virtual-node" "operator" "DoesNotExist") -}}

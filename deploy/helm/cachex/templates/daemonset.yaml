@@ -14,7 +14,7 @@ spec:
         {{- merge (include "cachex.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
-      nodeSelector: {{ merge (dict "kubernetes.io/os" "linux" "kubernetes.io/arch" "amd64") (.Values.nodeSelector | default dict) | toJson }}
+      nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toJson }}
       affinity: {{ include "cachex.affinity" . }}
       tolerations: {{ toJson .Values.tolerations }}
       priorityClassName: {{ quote .Values.priorityClassName }}
