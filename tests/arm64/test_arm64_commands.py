@@ -10,9 +10,8 @@ from emulated import BINARY, DIST, QEMU, cachex, unpack_tarball
 from harness import ROOT
 
 
-@pytest.mark.parametrize("page_kib", [4, 16, 64])
-def test_probe_says_that_an_emulated_cpu_cannot_be_measured(page_kib):
-    done = cachex("probe", "--json", emulator=[*QEMU, "-p", str(page_kib * 1024)])
+def test_probe_says_that_an_emulated_cpu_cannot_be_measured():
+    done = cachex("probe", "--json")
     assert (done.returncode, done.stdout) == (1, "")
     assert "emulated CPU" in done.stderr
 
@@ -50,6 +49,15 @@ def test_what_measures_nothing_works():
     assert cachex("plan", examples / "plan.yaml").stdout.startswith("Partition: this plan takes")
     assert "max_pause: 2ms" in cachex("check-config", examples / "cachex.yaml").stdout
     assert cachex("stress", "--duration=100ms").returncode == 0
+
+
+# Under this option QEMU crashes in the start-up of one of the program's libraries, also with pages of
+# 16 KiB, on which a real kernel runs it well. So only the code that maps memory is tried.
+def test_memory_is_mapped_and_given_back_in_pages_of_64_kib():
+    chosen = "--gtest_filter=AnonymousArena.GivesBack*:SharedFile.*"
+    done = cachex(chosen, emulator=[*QEMU, "-p", "65536"], binary=BINARY.with_name("linux_tests"))
+    assert done.returncode == 0, done.stdout
+    assert "[       OK ] AnonymousArena" in done.stdout
 
 
 def test_the_tarball_needs_no_library_of_the_system(tmp_path):

@@ -32,10 +32,12 @@ std::vector<Page> populated(Arena& arena, std::size_t count) {
 
 TEST(AnonymousArena, GivesBackAllButTheKeptPages) {
   AnonymousArena arena;
-  const std::vector<Page> pages = populated(arena, 16);
-  arena.keep_only(std::vector{pages[9], pages[3], pages[4]});
-  for (std::size_t i = 0; i < pages.size(); ++i) {
-    EXPECT_EQ(is_resident(pages[i]), i == 3 || i == 4 || i == 9) << i;
+  // One of the kernel's pages may hold several of ours.
+  const std::size_t several = getpagesize() / kPageBytes;
+  const std::vector<Page> pages = populated(arena, 16 * several);
+  arena.keep_only(std::vector{pages[10 * several - 1], pages[3 * several], pages[4 * several]});
+  for (std::size_t i = 0; i < 16; ++i) {
+    EXPECT_EQ(is_resident(pages[i * several]), i == 3 || i == 4 || i == 9) << i;
   }
 }
 
