@@ -28,6 +28,9 @@ bool is_complete(const LlcReading& llc) {
 }
 
 bool may_yet_have_sets(const Snapshot& snapshot) {
+  if (!snapshot.sensors.contains(kPrimeProbe)) {
+    return false;
+  }
   const std::optional<Error>& failure = snapshot.sensors.at(kPrimeProbe).failure;
   return !failure || (failure->reason == Reason::kEvictionSets && !snapshot.geometry &&
                       snapshot.totals.failures.at(static_cast<std::size_t>(failure->reason)) <
@@ -73,7 +76,7 @@ Result<Snapshot> take_one_reading(Machine& machine, ProbeSettings settings, Dura
     if (!watch(snapshot)) {
       return false;
     }
-    if (snapshot.sensors.at(kPrimeProbe).last_success) {
+    if (snapshot.sensors.contains(kPrimeProbe) && snapshot.sensors.at(kPrimeProbe).last_success) {
       end_with_sets = end_with_sets.value_or(snapshot.taken + duration);
     } else if (may_yet_have_sets(snapshot) && snapshot.taken < *end + kPatienceWithBuilds) {
       return true;

@@ -1,6 +1,7 @@
 #include "agent/doctor.h"
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
 
@@ -51,6 +52,8 @@ Action doctor_command(CLI::App& command) {
   command.add_flag("--json", flags->json, "Print JSON, for scripts");
   add_path_options(command, flags->files);
   return [flags] {
+    // The report says all that the sensors would log, and must be alone on standard output.
+    spdlog::set_level(spdlog::level::off);
     LinuxMachine machine(flags->files);
     const std::vector<Finding> findings =
         examine(machine, detect_features(flags->files), Random::unpredictable());

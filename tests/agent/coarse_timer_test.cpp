@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "agent/doctor.h"
+#include "agent/one_reading.h"
 #include "report/wording.h"
 #include "support/scenario.h"
 
@@ -69,6 +70,15 @@ TEST(Chains, AnX86CpuWithACoarseTimerKeepsItsEstimate) {
   const Snapshot last = ChainHost(cpu, 200).run_for(10s);
   EXPECT_TRUE(last.slowdown.value().is_complete());
   EXPECT_THAT(last.no_colors.value().cause, HasSubstr("steps by 40 ns"));
+}
+
+TEST(Chains, OneReadingWaitsForNoEvictionSets) {
+  sim::SimulatedMachine vm(sim::neoverse(25e6));
+  const Instant began = vm.now();
+  const auto reading = take_one_reading(
+      vm, {}, 1s, Random(1), [](const std::string&) {}, [](const Snapshot&) { return true; });
+  EXPECT_TRUE(reading.value().up());
+  EXPECT_LT(vm.now() - began, 5s);
 }
 
 TEST(Chains, GiveNoReadingWhereAFlushDoesNotReachMemory) {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import agent
+from harness import IS_X86, agent
 from monitoring import job, prometheus
 
 CPUS = sorted(os.sched_getaffinity(0))
@@ -65,7 +65,7 @@ def test_on_one_cpu_and_without_eviction_sets_it_gives_rates_and_a_slowdown(tmp_
         f"cachex_llc_retention_seconds{{{llc}}}",
         f"cachex_memory_latency_seconds{{{llc}}}",
         f'cachex_cpu_speed_ratio{{cpu="{CPUS[-1]}"}}',
-        'cachex_slowdown_ratio{cause="sibling"}',
+        f'cachex_slowdown_{"ratio" if IS_X86 else "signal"}{{cause="sibling"}}',
     }
     one_cpu = ["taskset", "-c", str(CPUS[-1])]
     with agent("--config.file", tmp_path / "small.yaml", prefix=one_cpu) as confined:

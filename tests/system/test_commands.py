@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import CACHEX, ROOT
+from harness import CACHEX, IS_X86, ROOT
 
 
 def cachex(*arguments, prefix=()):
@@ -18,7 +18,7 @@ def test_probe_prints_a_report_and_its_progress_apart():
     result = cachex("probe", "--duration", "1s", "--verbose")
     assert result.returncode == 0, result.stderr
     assert "Timing the caches" in result.stderr
-    assert result.stdout.startswith("Ordinary programs run ")
+    assert result.stdout.startswith("Ordinary programs run " if IS_X86 else "Against a quiet host")
     assert "\nLLC " in result.stdout
     assert ("color 0 " in result.stdout) == ("size told" in result.stdout)
     assert "Timing the caches" not in result.stdout
@@ -31,8 +31,11 @@ def test_probe_json_is_consistent():
     report = json.loads(result.stdout)
     read = [llc for llc in report["llcs"] if llc["eviction_rate"] is not None]
     assert read
-    parts = [report["slowdown"][cause] or 0 for cause in ["cache", "memory", "sibling", "clock"]]
-    assert report["slowdown"]["total"] == pytest.approx(sum(parts))
+    assert any(signal is not None for signal in report["signals"].values())
+    if slowdown := report["slowdown"]:
+        parts = [slowdown[cause] or 0 for cause in report["signals"]]
+        assert slowdown["total"] == pytest.approx(sum(parts))
+    assert slowdown or not IS_X86
     for llc in read:
         assert llc["id"] == min(llc["cpus"])
         assert len(llc["color_rates"]) == (report["colors"] if llc["ways"] else 0)
@@ -63,7 +66,7 @@ def test_probe_with_too_little_address_space_says_so():
     assert "address space" in result.stderr
 
 
-@pytest.mark.parametrize("flags", [[], ["--one-color"]])
+@pytest.mark.parametrize("flags", [[], pytest.param(["--one-color"], marks=pytest.mark.x86)])
 def test_stress_warns_and_ends_by_itself(flags):
     result = cachex("stress", "--duration", "100ms", *flags)
     assert result.returncode == 0, result.stderr

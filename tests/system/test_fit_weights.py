@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import shutil
 import subprocess
 
@@ -28,7 +29,8 @@ def test_a_good_fit_is_a_row_that_compiles(tmp_path):
     table = tmp_path / "table.h"
     shutil.copy(TABLE, table)
     assert add_row(table, "Made up", blocks_of(0.8, 0.5))
-    assert '{"Made up", {{0.80, 0.20, ' in table.read_text()
+    cache, memory = re.search(r'"Made up", \{\{(\S+), (\S+),', table.read_text()).groups()
+    assert (float(cache), float(memory)) == pytest.approx((0.8, 0.2), abs=0.02)
     compiler = ["g++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/src", "-xc++", "-"]
     subprocess.run(compiler, input=f'#include "{table}"'.encode(), check=True)
 

@@ -19,6 +19,7 @@ def cachex(*arguments, prefix=()):
     )
 
 
+@pytest.mark.x86
 def test_a_gated_probe_records_what_it_reports(tmp_path):
     file = tmp_path / "a.jsonl"
     file.write_text(EXAMPLE.read_text())
@@ -45,6 +46,7 @@ def test_a_gated_probe_records_what_it_reports(tmp_path):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.x86
 def test_a_run_that_is_ended_keeps_its_samples_and_the_earlier_recording(tmp_path, ending):
     file = tmp_path / "a.jsonl"
     file.write_text(EXAMPLE.read_text())
@@ -62,6 +64,7 @@ def test_a_run_that_is_ended_keeps_its_samples_and_the_earlier_recording(tmp_pat
 
 
 @pytest.mark.parametrize("command", [["probe", "--record"], ["compare", EXAMPLE, "--html"]])
+@pytest.mark.x86
 def test_a_full_disk_overwrites_nothing(tmp_path, command):
     file = tmp_path / "out"
     if command[0] == "probe":

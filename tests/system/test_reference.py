@@ -6,6 +6,8 @@ import subprocess
 from contextlib import suppress
 from unittest import SkipTest
 
+import pytest
+
 from harness import CACHEX, ROOT
 
 REFERENCE = (ROOT / "docs" / "reference.md").read_text()
@@ -58,6 +60,7 @@ def test_it_lists_every_command_and_flag():
         assert flags - common == set(re.findall(r"--\w[\w.-]*\w", usage)) - common, command
 
 
+@pytest.mark.x86
 def test_it_lists_every_field_of_the_json():
     probe = json.loads(output("probe", "--json", "--duration=1s"))
     names = [*probe, *probe["slowdown"], *probe["cpus"][0], *probe["llcs"][0]]

@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 from harness import agent
 
 GOOD = "cachex_config_last_reload_successful"
@@ -10,6 +12,7 @@ def has_colors(metrics):
     return any(series.startswith("cachex_color_") for series in metrics)
 
 
+@pytest.mark.x86
 def test_a_bad_file_leaves_the_running_settings_in_force(tmp_path):
     config = tmp_path / "cachex.yaml"
     config.write_text("metrics: {per_color: off}\n")

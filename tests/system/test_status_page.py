@@ -38,6 +38,7 @@ def page(browser):
         yield opened
 
 
+@pytest.mark.x86
 def test_it_shows_the_reading_keeps_itself_current_and_loads_nothing_else(page):
     requests, errors = set(), []
     page.on("request", lambda request: requests.add(request.url))

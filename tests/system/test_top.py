@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import CACHEX, agent, wait_for
+from harness import CACHEX, IS_X86, agent, wait_for
 
 ENTER_SCREEN, LEAVE_SCREEN = b"\x1b[?1049h", b"\x1b[?1049l"
 
@@ -73,8 +73,8 @@ def test_once_prints_the_agents_reading(reading_agent):
         return result.stdout if result.returncode == 0 else None
 
     text = wait_for(with_estimate, "an estimate")
-    assert "Ordinary programs run" in text
-    assert "Estimated slowdown by cause" in text
+    assert ("Ordinary programs run" if IS_X86 else "Against a quiet host") in text
+    assert ("Estimated slowdown by cause" in text) == IS_X86
     assert "bpf.cgroup_exposure" in text
     assert "measuring by itself" not in text
     assert "\x1b" not in text

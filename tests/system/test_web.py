@@ -126,7 +126,8 @@ def test_a_hung_agent_serves_no_old_rates(reading_agent):
     reading_agent.process.send_signal(signal.SIGSTOP)
     try:
         metrics = reading_agent.wait_until(lambda now: not now["cachex_probe_up"], "the expiry")
-        assert not [series for series in metrics if re.search("_rate|slowdown|retention_s", series)]
+        readings = "_rate|slowdown(?!_signal_seconds_total)|retention_s"
+        assert not [series for series in metrics if re.search(readings, series)]
         assert "No reading" in reading_agent.get("/")
     finally:
         reading_agent.process.send_signal(signal.SIGCONT)

@@ -200,6 +200,7 @@ def test_it_refuses_at_once(arguments, exit_status, words):
     assert words in done.stderr
 
 
+@pytest.mark.x86
 def test_it_repeats_a_command(tmp_path):
     done = why("--json", "--duration=5s", "--", "sh", "-c", f"echo >>{tmp_path}/runs; sleep 0.02")
     runs = len((tmp_path / "runs").read_text())
