@@ -23,6 +23,7 @@ from placement_support import (
     color_count,
     colored,
     l2_bytes,
+    ordinary_free_memory,
     pinned,
     speedups,
     spread,
@@ -95,7 +96,7 @@ def guest_accuracy() -> None:
 def side_by_side(*commands: Command, in_turns: bool = False) -> list[float]:
     """Starts workloads one after another, lets them run together, and returns their results."""
     turns = [os.pipe() for _ in commands] if in_turns else []
-    with ExitStack() as stack:
+    with ordinary_free_memory(), ExitStack() as stack:
         pipes = []
         for index, command in enumerate(commands):
             ends = [turns[index][0], turns[index - 1][1]] if in_turns else []

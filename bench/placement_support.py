@@ -2,11 +2,13 @@
 
 import functools
 import json
+import mmap
 import os
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +31,18 @@ def colored(*flags: str) -> list[str]:
 
 def pinned(cpu: int) -> list[str]:
     return ["taskset", "-c", str(cpu)]
+
+
+@contextmanager
+def ordinary_free_memory() -> Iterator[None]:
+    """Holds what was freed last, which has few colors if a confined program has just ended."""
+    with ExitStack() as stack:
+        for cpu in CPUS[-2:]:
+            os.sched_setaffinity(0, [cpu])
+            flags = mmap.MAP_PRIVATE | mmap.MAP_POPULATE
+            stack.enter_context(mmap.mmap(-1, 512 << 20, flags=flags)).madvise(mmap.MADV_DONTFORK)
+        os.sched_setaffinity(0, CPUS)
+        yield
 
 
 def run_reported(command: Command, *flags: str, prefix: Command = ()) -> tuple[Any, bytes]:

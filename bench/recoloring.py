@@ -27,7 +27,7 @@ def integrity(times: int = 1000) -> None:
     with inspection.writers(colored(AT_ONCE), MEBIBYTES, threads=2) as program:
         for turn in range(times):
             wanted = recolor(program, turn)
-            if turn % 51 == 0:
+            if turn % (times // 20 | 1) == 0:
                 shares.append(100 * program.share_in_order(wanted))
         wrong, written, _ = program.findings()
     report(

@@ -8,9 +8,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cache_sized_programs import fill_redis, redis_benchmark, redis_server
-from harness import CACHEX, running
+from harness import CACHEX, running, wait_for
 from paired import Speedup
-from placement_support import AT_ONCE, CPUS, Command, alternate, colored, pinned, speedups
+from placement_support import (
+    AT_ONCE,
+    CPUS,
+    Command,
+    alternate,
+    colored,
+    ordinary_free_memory,
+    pinned,
+    speedups,
+)
 from table import report
 
 ROUNDS = 6
@@ -24,13 +33,17 @@ def bytes_read(process: int) -> int:
 
 def beside(socket: Path, scan: Command, load: Command, confined: bool) -> Result:
     prefix = colored("--colors=0", AT_ONCE) if confined else []
-    with running(*pinned(CPUS[-1]), *prefix, *scan) as scanner:
+    with ordinary_free_memory(), running(*pinned(CPUS[-1]), *prefix, *scan) as scanner:
         time.sleep(1)
         if confined:
+            maps = Path(f"/proc/{scanner.process.pid}/maps")
+            wait_for(lambda: "SYSV" in maps.read_text() or scanner.log(), "the scan's start")
+            if scanner.log():
+                raise RuntimeError(scanner.log())
             # This returns once its pages are placed. From then on, placing has its usual share.
             recolor = [CACHEX, "recolor", str(scanner.process.pid), "--colors=0"]
             for flags in ([], ["--placing-cpu=5%"]):
-                subprocess.run([*recolor, *flags], check=True, capture_output=True)
+                subprocess.run([*recolor, *flags], check=True, stdout=subprocess.DEVNULL)
         before, began = bytes_read(scanner.process.pid), time.monotonic()
         rate, p99 = redis_benchmark(socket, KEYS, *map(str, load))
         scanned = bytes_read(scanner.process.pid) - before

@@ -4,6 +4,7 @@
 
 #include "plan/shell_lines.h"
 #include "profile/background_scan.h"
+#include "profile/ballast.h"
 #include "profile/contest.h"
 #include "profile/timed_run.h"
 
@@ -96,6 +97,7 @@ Result<std::string> advise_beside(const ProfileRequest& request, const std::stri
              shell_line(joined(pin, under_cachex("cachex", own_flags.at(i), request.command))))});
   }
   const auto time = [&](std::size_t setup) -> Result<TimedRun> {
+    const auto ballast = setup == 0 ? hold_last_freed_pages(cpu) : std::nullopt;
     const BackgroundScan running(
         under_cachex(fmt::format("/proc/{}/exe", getpid()), scans_flags.at(setup), scan_words),
         cpu);

@@ -9,6 +9,7 @@
 #include "os/futex.h"
 #include "plan/report.h"
 #include "plan/shell_lines.h"
+#include "profile/ballast.h"
 #include "profile/timed_run.h"
 
 namespace cachex {
@@ -81,6 +82,7 @@ Result<ProfileRuns> time_in_rounds(const ProfileRequest& request, std::size_t ma
                                 seconds(steady_now() - start) * ratio(total - done, done));
     progress(fmt::format("Run {} of {}, with {}{}", done + 1, total,
                          count == 0 ? "ordinary pages" : count_of(count, "color"), left));
+    const auto ballast = count == 0 ? hold_last_freed_pages(last_allowed_cpu()) : std::nullopt;
     const auto timed = count == 0 ? time_ordinary(request.command, last_allowed_cpu())
                                   : time_with(request, some_colors(count, machine_colors, random));
     CACHEX_TRY(timed);
