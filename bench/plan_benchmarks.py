@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness import CACHEX, ROOT
-from plan_applied import applied
+from plan_applied import applied, control
 from table import report
 
 PLAN_BENCH = ROOT / "build" / "cachex_plan_bench"
@@ -118,5 +118,6 @@ def planning_time() -> None:
 BENCHMARKS: dict[str, Callable[[], object]] = {
     "figure13": figure13,
     "planning": planning_time,
+    "profile-control": control,
     "applied": applied,
 }
