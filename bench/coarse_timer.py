@@ -5,8 +5,8 @@ import statistics
 import subprocess
 
 from harness import ROOT, running
-from paired import Speedup
-from placement_support import CPUS, Command, alternate, pinned, speedups
+from paired import Speedup, mean_and_margin
+from placement_support import CPUS, Command, alternate, pinned
 from table import report
 
 STEP_SECONDS = 40e-9
@@ -42,7 +42,12 @@ def coarse_timer(pairs: int = 16) -> None:
             runs = alternate(pairs, *(functools.partial(read_with, one) for one in targets))
         for index, name in enumerate(READINGS, 2):
             fine, coarse = ([run[index] for run in side] for side in runs)
-            both = f"{statistics.median(coarse):.3g} against {statistics.median(fine):.3g}"
+            usual = statistics.fmean(fine)
+            both = f"{statistics.fmean(coarse):.3g} against {usual:.3g}"
             what = f"Rounded over real timer, beside {beside}: {name}"
-            ratio = Speedup.of(speedups(coarse, fine))
+            # A low rate can read as 0, so the pairs give differences and not ratios.
+            mean, half = mean_and_margin(
+                [1 + (c - f) / usual for c, f in zip(coarse, fine, strict=True)]
+            )
+            ratio = Speedup(mean, mean - half, mean + half)
             report(what, f"{ratio}: {both}", "within 15 %", abs(ratio.estimate - 1) <= 0.15)

@@ -112,25 +112,29 @@ void Keeper::take(Turn& turn, const std::function<void(const Tally&)>& counted) 
   // The tally is passed on before the turn ends, since the program may exit right after it.
   counted(total());
   turn.end(process.allowance.end_turn(steady_now() - start, process.is_idle()));
+  step_aside(greeting);
   if (stop == Placer::Stop::kEndedPass && stock.is_spent()) {
     stock.release();
   } else if (!process.is_idle()) {
-    restock(stock, process.allowance, greeting);
+    restock(stock, process.allowance);
   }
   everywhere_.apply(0);
   ++shared_.plan->progress.turns;
   publish_progress();
 }
 
-void Keeper::restock(FrameStock& stock, Allowance& allowance, const Greeting& greeting) {
-  Duration before = own_cpu_time();
-  // Frames come from the NUMA node that the keeper runs on, so it digs on the program's node. It
-  // avoids the CPU of the turn, which the program's thread needs again.
+// Leaves the CPU of the turn, which the program's thread needs again. Frames come from the NUMA
+// node that the keeper runs on, so it stays on the program's.
+void Keeper::step_aside(const Greeting& greeting) const {
   std::vector<CpuId> near = parse_cpu_list(
       read_system_file(fmt::format("/sys/devices/system/node/node{}/cpulist", greeting.node)));
   std::erase_if(
       near, [&](CpuId cpu) { return !everywhere_.contains(cpu) || number(cpu) == greeting.cpu; });
   Affinity(near).apply(0);
+}
+
+void Keeper::restock(FrameStock& stock, Allowance& allowance) {
+  Duration before = own_cpu_time();
   const std::size_t enough = kFramesPerTurn / goal_.colors.size();
   for (bool may_dig = true; may_dig && allowance.left() > Duration{} &&
                             stock.least_count(goal_.colors) <= enough && !stock.is_spent();) {

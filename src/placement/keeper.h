@@ -30,7 +30,8 @@ class Keeper {
          FileDescriptor requests);
 
   void take(Turn& turn, const std::function<void(const Tally&)>& counted);
-  void restock(FrameStock& stock, Allowance& allowance, const Greeting& greeting);
+  void step_aside(const Greeting& greeting) const;
+  void restock(FrameStock& stock, Allowance& allowance);
   PlacedProcess& process_for(const Greeting& greeting);
   [[nodiscard]] std::size_t most_stock_pages() const;
   [[nodiscard]] Tally total() const;
