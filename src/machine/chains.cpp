@@ -17,10 +17,12 @@ constexpr double kLeastContrast = 1.3;
 
 std::optional<Error> why_no_colors(Machine& machine) {
   const std::string remedy = "Everything that needs no colors works";
+  // This is measured on every CPU, since looks at the core go by it too.
+  const Duration step = machine.timer_step();
   if (!machine.advertised().is_x86) {
     return Error{Reason::kUnsupported, kColorsNeedX86, remedy};
   }
-  if (const Duration step = machine.timer_step(); step > kCoarsestForSingleLines) {
+  if (step > kCoarsestForSingleLines) {
     return Error{Reason::kTimer,
                  fmt::format("the timer steps by {} ns, which is too coarse for page colors and "
                              "eviction sets",

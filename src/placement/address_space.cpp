@@ -83,7 +83,7 @@ PageSet ProcessAddressSpace::own_pages(std::uintptr_t stretch) {
   return own;
 }
 
-bool ProcessAddressSpace::is_huge(std::uintptr_t stretch) {
+std::optional<bool> ProcessAddressSpace::scan_for_huge(std::uintptr_t stretch) {
   if (!may_have_huge_pages_) {
     return false;
   }
@@ -95,8 +95,13 @@ bool ProcessAddressSpace::is_huge(std::uintptr_t stretch) {
   scan.regions = reinterpret_cast<std::uintptr_t>(region.data());
   scan.most_regions = 1;
   scan.required = scan.returned = kHugeCategory;
-  if (const int found = ioctl(page_map_.get(), kScanIoctl, &scan); found >= 0) {
-    return found > 0;
+  const int found = ioctl(page_map_.get(), kScanIoctl, &scan);
+  return found >= 0 ? std::optional(found > 0) : std::nullopt;
+}
+
+bool ProcessAddressSpace::is_huge(std::uintptr_t stretch) {
+  if (const std::optional<bool> found = scan_for_huge(stretch)) {
+    return *found;
   }
   // An older kernel cannot say. Where huge pages are the default, the stretch is a huge page or
   // soon will be.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bitset>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -32,7 +33,9 @@ class AddressSpace {
   virtual PageSet own_pages(std::uintptr_t stretch) = 0;
   // Whether a stretch that is wholly resident is one huge page.
   virtual bool is_huge(std::uintptr_t stretch) = 0;
-  // An older kernel cannot tell that, so it helps to be told of the huge pages that we make.
+  // Before Linux 6.7 that is a guess. This one errs toward yes.
+  virtual bool may_be_huge(std::uintptr_t stretch) { return is_huge(stretch); }
+  // Helps the guess, with a huge page that we have made.
   virtual void note_huge(std::uintptr_t /*stretch*/) {}
   // Counts the resident anonymous pages of the whole process.
   virtual std::size_t resident_pages() = 0;
@@ -46,6 +49,7 @@ class ProcessAddressSpace final : public AddressSpace {
   std::vector<AddressRange> mappings() override;
   PageSet own_pages(std::uintptr_t stretch) override;
   bool is_huge(std::uintptr_t stretch) override;
+  bool may_be_huge(std::uintptr_t stretch) override { return scan_for_huge(stretch) != false; }
   void note_huge(std::uintptr_t stretch) override { made_huge_.insert(stretch); }
   std::size_t resident_pages() override;
 
@@ -54,6 +58,9 @@ class ProcessAddressSpace final : public AddressSpace {
   [[nodiscard]] bool is_gone() const;
 
  private:
+  // Gives nothing if the kernel cannot say.
+  std::optional<bool> scan_for_huge(std::uintptr_t stretch);
+
   int process_;
   bool may_have_huge_pages_;
   FileDescriptor page_map_;

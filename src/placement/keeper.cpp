@@ -28,6 +28,7 @@ constexpr std::size_t kSmallStock = pages_in(24);
 constexpr std::size_t kLeastAvailableForStock = pages_in(48);
 // Huge pages and new filters take memory that the kernel cannot take back at once.
 constexpr std::size_t kPlentyAvailable = pages_in(256);
+constexpr std::size_t kMostForRenewal = pages_in(256);
 constexpr std::size_t kFastestGrowthPerSecond = pages_in(4096);
 constexpr std::size_t kLeastAvailableToStay = pages_in(16);
 
@@ -79,7 +80,7 @@ void Keeper::serve(int other, const std::function<void(const Tally&)>& counted) 
   std::array<pollfd, 3> watched = {
       {{movers_.get(), POLLIN, 0}, {other, POLLIN, 0}, {requests_.get(), POLLIN, 0}}};
   for (const Instant end = steady_now() + period; steady_now() < end && watched[1].revents == 0;) {
-    shared_.plan->keeper_is_free = true;
+    shared_.plan->keeper_is_free = !has_broken_filters_;
     poll(watched.data(), watched.size(),
          static_cast<int>(std::max<Duration>(end - steady_now(), 0s) / 1ms + 1));
     shared_.plan->keeper_is_free = false;
@@ -108,6 +109,8 @@ void Keeper::take(Turn& turn, const std::function<void(const Tally&)>& counted) 
   FrameStock& stock = stocks_.try_emplace(greeting.node, shared_.classifier).first->second;
   stock.limit_to(most_stock_pages());
   turn.work_with(stock, blindness_);
+  const bool is_awaited =
+      !process.placer.has_passed() && (process.predates_goal || !has_any_passed());
   const Placer::Stop stop = process.work(turn, stock, available_pages_ >= kPlentyAvailable);
   // The tally is passed on before the turn ends, since the program may exit right after it.
   counted(total());
@@ -119,7 +122,7 @@ void Keeper::take(Turn& turn, const std::function<void(const Tally&)>& counted) 
     restock(stock, process.allowance);
   }
   everywhere_.apply(0);
-  ++shared_.plan->progress.turns;
+  shared_.plan->progress.turns += is_awaited ? 1 : 0;
   publish_progress();
 }
 
@@ -191,7 +194,15 @@ bool Keeper::is_at_work() const {
   });
 }
 
+bool Keeper::has_any_passed() const {
+  return std::ranges::any_of(processes_,
+                             [](const auto& entry) { return entry.second->placer.has_passed(); });
+}
+
 RecolorAnswer Keeper::recolor(const RecolorRequest& request) {
+  if (has_broken_filters_) {
+    return {.has_broken_filters = true};
+  }
   std::vector<ColorByte> colors;
   for (Color color = 0; color < shared_.classifier.settings().colors; ++color) {
     if ((request.colors >> color & 1U) != 0) {
@@ -199,7 +210,7 @@ RecolorAnswer Keeper::recolor(const RecolorRequest& request) {
     }
   }
   if (colors.empty() || (goal_.is_vm && colors.size() != goal_.colors.size())) {
-    return {.goal = 0, .guests_colors = goal_.colors.size()};
+    return {.guests_colors = goal_.colors.size()};
   }
   goal_.cpu_share = request.cpu_share > 0 ? request.cpu_share : goal_.cpu_share;
   goal_.coverage = Coverage::kAll;
@@ -208,7 +219,7 @@ RecolorAnswer Keeper::recolor(const RecolorRequest& request) {
   follower_.forget();
   shared_.plan->first_rest = Allowance(goal_.cpu_share).usual_rest();
   change_colors(std::move(colors));
-  return {.goal = shared_.plan->goal, .guests_colors = 0};
+  return {.goal = shared_.plan->goal};
 }
 
 void Keeper::change_colors(std::vector<ColorByte> colors) {
@@ -225,13 +236,11 @@ void Keeper::publish_progress() {
   std::uint64_t resident = 0;
   std::uint64_t placed = 0;
   std::uint64_t refused = 0;
-  bool has_any_passed = false;
   bool is_any_behind = false;
   for (const auto& [id, process] : processes_) {
     resident += process->placer.resident_pages();
     placed += process->placer.placed_pages();
     refused += process->tally.short_of(Shortage::kKernel);
-    has_any_passed |= process->placer.has_passed();
     // A program may never stop starting processes, so the new ones are not waited for.
     is_any_behind |= process->predates_goal && !process->placer.has_passed();
   }
@@ -239,7 +248,7 @@ void Keeper::publish_progress() {
   progress.resident = resident;
   progress.placed = placed;
   progress.refused = refused;
-  progress.is_done = has_any_passed && !is_any_behind;
+  progress.is_done = has_any_passed() && !is_any_behind;
 }
 
 void Keeper::follow_readings() {
@@ -257,12 +266,14 @@ void Keeper::follow_readings() {
 }
 
 void Keeper::renew_broken_filters() {
-  if (!blindness_.is_lasting() || steady_now() < next_renewal_ ||
+  if (!(blindness_.is_lasting() || has_broken_filters_) || steady_now() < next_renewal_ ||
       available_pages_ < kPlentyAvailable) {
     return;
   }
   stocks_.clear();
-  std::ignore = renew_filters(shared_, available_pages_ / 4 * kPageBytes);
+  // A failure may leave some filters right and others not, so no turn is taken until the next try.
+  has_broken_filters_ =
+      !renew_filters(shared_, std::min(available_pages_ / 4, kMostForRenewal) * kPageBytes);
   blindness_ = {};
   next_renewal_ = steady_now() + renewal_delay_.next();
 }

@@ -36,6 +36,7 @@ class Keeper {
   [[nodiscard]] std::size_t most_stock_pages() const;
   [[nodiscard]] Tally total() const;
   [[nodiscard]] bool is_at_work() const;
+  [[nodiscard]] bool has_any_passed() const;
   RecolorAnswer recolor(const RecolorRequest& request);
   void change_colors(std::vector<ColorByte> colors);
   void publish_progress();
@@ -60,7 +61,8 @@ class Keeper {
   Follower follower_;
   Instant next_reading_;
   Blindness blindness_;
-  BackOff renewal_delay_{std::chrono::minutes(1), std::chrono::hours(1)};
+  bool has_broken_filters_ = false;
+  BackOff renewal_delay_{std::chrono::seconds(10), std::chrono::hours(1)};
   Instant next_renewal_;
 };
 

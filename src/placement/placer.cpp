@@ -155,17 +155,20 @@ Placer::Step Placer::work_on(Visit& visit, Mover& mover, const FrameSupply& supp
   if (!visit.own) {
     const PageSet resident = space_.own_pages(visit.start);
     visit.own = resident & visit.mapped;
-    if (resident.all() && !visit.has_split && space_.is_huge(visit.start)) {
-      const std::optional<bool> has_split = keeps_huge_pages_ ? false : mover.split(visit.start);
+    if (resident.all() && !keeps_huge_pages_ && !visit.has_split &&
+        space_.may_be_huge(visit.start)) {
+      // A stretch that has placed pages was split before, and no new huge page is allowed.
+      const std::optional<bool> has_split =
+          placed_[visit.start].any() ? true : mover.split(visit.start);
       if (!has_split) {
         return Stop::kLostMover;
       }
       visit.has_split = *has_split;
-      if (!visit.has_split) {
-        this_pass_.short_of(keeps_huge_pages_ ? Shortage::kHuge : Shortage::kKernel) +=
-            visit.own->count();
-        visit.own->reset();
-      }
+    }
+    if (resident.all() && !visit.has_split && space_.is_huge(visit.start)) {
+      this_pass_.short_of(keeps_huge_pages_ ? Shortage::kHuge : Shortage::kKernel) +=
+          visit.own->count();
+      visit.own->reset();
     }
   }
   const PageSet& own = *visit.own;

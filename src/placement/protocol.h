@@ -36,7 +36,8 @@ struct PlacementPlan {
 
   // How far the processes have come with the present goal, for `cachex recolor`.
   struct Progress {
-    std::atomic<std::uint64_t> turns, resident, placed, refused;
+    std::atomic<std::uint64_t> turns;  // only of processes that have yet to finish
+    std::atomic<std::uint64_t> resident, placed, refused;
     std::atomic<bool> is_done;
   };
 
@@ -110,10 +111,11 @@ struct RecolorRequest {
   std::array<char, 2048> followed_metrics;
 };
 
+// A request was refused if either of the last two is set.
 struct RecolorAnswer {
-  std::uint64_t goal;
-  // If not 0, the request was refused, since a guest counts on having this many colors.
-  std::size_t guests_colors;
+  std::uint64_t goal = 0;
+  std::size_t guests_colors = 0;  // A guest counts on having this many.
+  bool has_broken_filters = false;
 };
 
 }  // namespace cachex

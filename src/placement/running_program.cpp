@@ -135,6 +135,10 @@ Result<std::uint64_t> RunningProgram::recolor(const RecolorRequest& request) con
     return fail(Reason::kSystem, fmt::format("the keeper, process {}, does not answer", peer->pid),
                 "Check that it is not stopped");
   }
+  if (answer->has_broken_filters) {
+    return fail(Reason::kColors, "the keeper cannot tell the colors now, as after a live migration",
+                "It keeps trying to learn them. Try again later");
+  }
   if (answer->guests_colors != 0) {
     return fail(Reason::kInput,
                 fmt::format("the guest was told that it has {} colors", answer->guests_colors),

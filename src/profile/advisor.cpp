@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "placement/program.h"
 #include "plan/shell_lines.h"
 #include "profile/background_scan.h"
 #include "profile/ballast.h"
@@ -66,6 +67,10 @@ Result<std::string> advise_on_pages(const ProfileRequest& request,
   for (const char* name : {"ordinary pages", "balanced pages", "huge pages"}) {
     setups.push_back(
         {name, shell_line(under_cachex("cachex", flags.at(setups.size()), request.command))});
+  }
+  // QEMU asks for huge pages itself, and cachex run refuses to.
+  if (is_qemu(find_program(request.command.at(0)).filename().string())) {
+    setups.pop_back();
   }
   const auto time = [&](std::size_t setup) {
     return time_under(flags.at(setup), request.command, std::nullopt);

@@ -46,6 +46,9 @@ class ModelProcess final : public AddressSpace, public Mover, public FrameSupply
     return own;
   }
   bool is_huge(std::uintptr_t stretch) override { return huge.contains(stretch); }
+  bool may_be_huge(std::uintptr_t stretch) override {
+    return cannot_tell_huge_pages || is_huge(stretch);
+  }
   std::size_t resident_pages() override { return color_of.size(); }
 
   std::optional<std::vector<ColorByte>> measure(Pages pages, std::size_t /*variety*/) override {
@@ -73,7 +76,11 @@ class ModelProcess final : public AddressSpace, public Mover, public FrameSupply
   std::optional<bool> collapse(std::uintptr_t stretch) override {
     return huge.insert(stretch).second;
   }
-  std::optional<bool> split(std::uintptr_t stretch) override { return huge.erase(stretch) > 0; }
+  std::optional<bool> split(std::uintptr_t stretch) override {
+    ++splits;
+    huge.erase(stretch);
+    return true;
+  }
 
   [[nodiscard]] std::size_t count(ColorByte color) const override {
     return color == missing_color ? 0 : 100;
@@ -86,6 +93,8 @@ class ModelProcess final : public AddressSpace, public Mover, public FrameSupply
   ColorByte missing_color = kNoColor;
   bool has_spent_stock = false;
   std::set<std::uintptr_t> huge;
+  bool cannot_tell_huge_pages = false;
+  std::size_t splits = 0;
   std::size_t moves = 0;
   std::size_t looks = 0;
 
@@ -240,6 +249,17 @@ TEST(Placer, HugePagesAreSplitForFewerColors) {
   run.placer.change_colors(run.wanted, false);
   run.pass();
   EXPECT_THAT(run.process.huge, testing::IsEmpty());
+  EXPECT_EQ(run.process.right_pages(run.wanted), 512);
+}
+
+TEST(Placer, AStretchThatMayBeHugeIsSplitOnce) {
+  Placing run;
+  run.use(512, 512);
+  run.process.cannot_tell_huge_pages = true;
+  run.placer.change_colors(run.wanted, false);
+  run.pass();
+  run.pass();
+  EXPECT_EQ(run.process.splits, 1);
   EXPECT_EQ(run.process.right_pages(run.wanted), 512);
 }
 

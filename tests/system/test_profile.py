@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -70,6 +71,12 @@ def test_beside_a_scan_it_tries_confining_and_leaves_no_scan_behind(tmp_path):
     assert {words[1] for words in scans} == {"1"}
     last = Path(f"/proc/{scans[-1][0]}/stat")
     wait_for(lambda: not last.exists() or " Z " in last.read_text(), "the scan's end")
+
+
+def test_qemu_is_not_tried_on_huge_pages(tmp_path):
+    result = profile("--no-curve", "--", shutil.copy("/bin/true", tmp_path / "qemu-system-arm"))
+    assert result.returncode == 0, result.stderr
+    assert "balanced pages" in result.stdout and "huge pages" not in result.stdout
 
 
 def test_a_scan_that_fails_is_named():

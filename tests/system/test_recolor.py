@@ -115,7 +115,7 @@ def test_filters_that_the_host_has_moved_are_made_again():
         size = ctypes.c_size_t(int(end, 16) - int(start, 16) - PAGE)
         assert libc.madvise(ctypes.c_void_p(plan + PAGE), size, mmap.MADV_REMOVE) == 0
         libc.shmdt(ctypes.c_void_p(plan))
-        assert recolor(program.pid, "--colors=4-7").returncode == 0
+        wait_for(lambda: recolor(program.pid, "--colors=4-7").returncode == 0, "the keeper")
         await_colors(program, range(4, 8))
 
 
@@ -128,6 +128,19 @@ def test_the_report_has_the_last_colors_and_an_idle_program_is_not_waited_for(tm
     assert done.returncode == 0
     assert "The program is idle" in done.stdout
     assert json.loads((tmp_path / "report").read_text())["chosen_colors"] == [3]
+
+
+def test_an_idle_parent_is_not_waited_for_while_its_child_works():
+    then = """import os, sys
+if child := os.fork():
+    print(flush=True); sys.stdin.read(); os.kill(child, 9); sys.exit()
+while time.process_time() < 300: pass"""
+    command = [CACHEX, "run", "--", *busy_python(1, then=then)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        done = recolor(parent.pid, "--colors=0-7", AT_ONCE)
+    assert done.returncode == 0
+    assert "The rest moves when that runs" in done.stdout
 
 
 def test_refusals_say_why():

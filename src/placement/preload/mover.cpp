@@ -71,6 +71,12 @@ void measure(const PlacementPlan& plan, const Order& order, Answer& answer) {
             std::span(answer.colors).first(order.count));
 }
 
+bool has_numa_policy(Page page) {
+  int policy = -1;
+  sys(SYS_get_mempolicy, &policy, nullptr, 0, page, MPOL_F_ADDR);
+  return policy != MPOL_DEFAULT;
+}
+
 // Migration would reset a NUMA policy of the program's, and would fetch pages from other nodes.
 bool may_move(const Order& order, int own_node) {
   std::array<int, Order::kMostPages> nodes{};
@@ -78,9 +84,7 @@ bool may_move(const Order& order, int own_node) {
     return false;
   }
   for (std::size_t i = 0; i < order.count; ++i) {
-    int policy = -1;
-    sys(SYS_get_mempolicy, &policy, nullptr, 0, order.pages[i], MPOL_F_ADDR);
-    if (nodes[i] != own_node || policy != MPOL_DEFAULT) {
+    if (nodes[i] != own_node || has_numa_policy(order.pages[i])) {
       return false;
     }
   }
@@ -116,6 +120,7 @@ void be_mover(Turn& turn) {
         break;
       case Order::Kind::kCollapse:
         answer.agrees =
+            !has_numa_policy(order.pages[0]) &&
             sys(SYS_madvise, order.pages[0], kPagesPerHugePage * kPageBytes, kCollapseAdvice) == 0;
         break;
       case Order::Kind::kSplit:
