@@ -188,6 +188,8 @@ TEST_F(RealWorkers, EveryKindOfWindowRunsUndisturbedAndSeesFlushedLinesMiss) {
     for (const Page page : pages) {
       plan.probe.push_back(line_of(page, 0));
     }
+    // As in every real probe, since a prefetcher would follow a steady stride and hide the misses.
+    Random(kind).shuffle(plan.probe);
     plan.after_wait = {{Access::Kind::kFlush, pages, Comb(8).slots(0)}};
     std::vector<Ticks> cached;
     std::vector<Ticks> flushed;
