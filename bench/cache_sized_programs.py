@@ -82,7 +82,8 @@ def fill_redis(socket: Path, keys: int) -> None:
 def redis_benchmark(socket: Path, keys: int, *flags: str) -> tuple[float, float]:
     """Gets random keys, from another vCPU. Returns the requests a second, and their p99."""
     load: Command = [
-        *(*pinned(CPUS[0]), "redis-benchmark", "-s", socket, "-c", "4", "--csv", *flags),
+        *pinned(CPUS[0]),
+        *("redis-benchmark", "-s", str(socket), "-c", "4", "--csv", *flags),
         *("-r", str(keys), "get", "key:__rand_int__"),
     ]
     (row,) = csv.DictReader(subprocess.check_output(load, text=True).splitlines())

@@ -21,7 +21,7 @@ CONDITIONS: dict[str, Command] = {
 
 
 def pieces_for_long_enough(workload: Workload) -> int:
-    """A short run's time is partly the program's start, so the second one goes by the difference."""
+    """A short run is partly the program's start, so this goes by the difference of two."""
     once = workload([], 1)[0]
     some = 1 + math.ceil(1.2 / once)
     each = (workload([], some)[0] - once) / (some - 1)

@@ -2,6 +2,7 @@
 # Cross-compiles for arm64 with Debian's toolchain. The libraries are unpacked into build/arm64/root,
 # so the machine's own packages and architectures stay as they are.
 
+# shellcheck disable=SC2153 # setup.sh sets it
 ARM64=$ROOT/build/arm64
 
 # unpack_into ROOT DEB...: also notes each package, so that dpkg-query --admindir can find its files.
@@ -61,7 +62,8 @@ arm64_libraries() {
 
 # prepare_arm64_kernel FLAVOR: the newest of Debian 13's backports, as build/arm64/vmlinuz-FLAVOR.
 prepare_arm64_kernel() (
-  local SUITE_ARCH=arm64 suite=trixie-backports release package
+  export SUITE_ARCH=arm64
+  local suite=trixie-backports release package
   [[ ! -e $ARM64/vmlinuz-$1 ]] || return 0
   release=$(suite_apt deb $suite apt-cache depends "linux-image-$1" | sed -n 's/.*Depends: linux-image-//p')
   say "unpacking Linux $release into build/arm64"

@@ -51,8 +51,8 @@ def test_what_measures_nothing_works():
     assert cachex("stress", "--duration=100ms").returncode == 0
 
 
-# Under this option QEMU crashes in the start-up of one of the program's libraries, also with pages of
-# 16 KiB, on which a real kernel runs it well. So only the code that maps memory is tried.
+# With -p, QEMU crashes while the program's libraries start. It does so also for 16 KiB, on which a
+# real kernel runs the program well. So only the code that maps memory is tried.
 def test_memory_is_mapped_and_given_back_in_pages_of_64_kib():
     chosen = "--gtest_filter=AnonymousArena.GivesBack*:SharedFile.*"
     done = cachex(chosen, emulator=[*QEMU, "-p", "65536"], binary=BINARY.with_name("linux_tests"))
