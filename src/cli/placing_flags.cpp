@@ -20,7 +20,7 @@ Result<std::vector<Color>> PlacingFlags::choose(const ColorReadings& readings, s
   if (needs_readings()) {
     CACHEX_TRY(check_palette(readings, epoch, count));
   }
-  const auto chosen = choose_colors(colors.value_or(ColorChoice{}), count, readings.rates);
+  auto chosen = choose_colors(colors.value_or(ColorChoice{}), count, readings.rates);
   if (!chosen) {
     return fail(Reason::kInput, chosen.error().cause, chosen.error().remedy);
   }
@@ -54,7 +54,7 @@ void add_placing_flags(CLI::App& command, PlacingFlags& flags) {
             if (!share || *share < 0.01 || *share > 1) {
               throw CLI::ValidationError("--placing-cpu", "give a share from 1% to 100%");
             }
-            flags.placing_share = *share;
+            flags.placing_share = share;
           },
           "The time that placing may take, as a share of the program's CPU time, from 1% to 100%")
       ->type_name("PERCENT");
