@@ -10,7 +10,7 @@ namespace cachex {
 
 enum class Coverage {
   kAll,
-  kHot,             // only what the program keeps coming back to, and only as much as an L2 can use
+  kHot,             // only what the program keeps coming back to
   kHotOnHugePages,  // the same, after huge pages have been made of all in use that can have them
 };
 
