@@ -108,6 +108,7 @@ void Keeper::take(Turn& turn, const std::function<void(const Tally&)>& counted) 
   }
   FrameStock& stock = stocks_.try_emplace(greeting.node, shared_.classifier).first->second;
   stock.limit_to(most_stock_pages());
+  has_used_filters_ = true;
   turn.work_with(stock, blindness_);
   const bool is_awaited =
       !process.placer.has_passed() && (process.predates_goal || !has_any_passed());
@@ -266,8 +267,12 @@ void Keeper::follow_readings() {
 }
 
 void Keeper::renew_broken_filters() {
-  if (!(blindness_.is_lasting() || has_broken_filters_) || steady_now() < next_renewal_ ||
-      available_pages_ < kPlentyAvailable) {
+  if (std::exchange(has_used_filters_, false)) {
+    filter_check_.repeat(shared_.classifier);
+  }
+  const bool is_needed =
+      blindness_.is_lasting() || filter_check_.keeps_failing() || has_broken_filters_;
+  if (!is_needed || steady_now() < next_renewal_ || available_pages_ < kPlentyAvailable) {
     return;
   }
   stocks_.clear();
@@ -275,6 +280,7 @@ void Keeper::renew_broken_filters() {
   has_broken_filters_ =
       !renew_filters(shared_, std::min(available_pages_ / 4, kMostForRenewal) * kPageBytes);
   blindness_ = {};
+  filter_check_ = FilterCheck(shared_.classifier);
   next_renewal_ = steady_now() + renewal_delay_.next();
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/back_off.h"
 #include "os/affinity.h"
+#include "placement/filter_check.h"
 #include "placement/follower.h"
 #include "placement/placed_process.h"
 #include "placement/shared_plan.h"
@@ -61,6 +62,8 @@ class Keeper {
   Follower follower_;
   Instant next_reading_;
   Blindness blindness_;
+  FilterCheck filter_check_{shared_.classifier};
+  bool has_used_filters_ = false;  // since their last check
   bool has_broken_filters_ = false;
   BackOff renewal_delay_{std::chrono::seconds(10), std::chrono::hours(1)};
   Instant next_renewal_;
